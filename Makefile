@@ -1,0 +1,52 @@
+# Needs only Python 3.11 or newer and make. uv is fetched if it is absent, and finds or fetches Python 3.12.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+
+.PHONY: quickstart install test test-fast check format wheel pins
+
+quickstart: .venv/.base  ## Race GRPO configs on a MuJoCo task
+	$(BIN)/seedrace run tune_configs/quickstart.yaml
+
+install: .venv/.all  ## Every extra, and the development tools
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-fast: install  ## No Ray, no servers
+	$(BIN)/pytest --numprocesses 2 -m "not ray and not slow"
+
+check: install
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+wheel: | $(UV)
+	$(UV) build --wheel
+
+pins: | $(UV)  ## The versions that resolve together with Isaac Lab
+	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.12 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+.venv/.base: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing into .venv. The first time, this downloads several GB."
+	$(INSTALL) --editable '.[video]'
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(INSTALL) --editable '.[isaac,humanoid,video,postgres,dev]'
+	@touch $@ .venv/.base
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet .venv
+
+# pyenv obeys .python-version here even if it lacks that version, so the bootstrap runs from outside.
+# Debian's Python has pip but no venv, and some others have venv but no pip.
+.uv/bin/uv:
+	cd / && (python3 -m pip install --quiet --target "$(CURDIR)/.uv" uv \
+		|| (python3 -m venv "$(CURDIR)/.uv" && "$(CURDIR)/.uv/bin/pip" install --quiet uv))
