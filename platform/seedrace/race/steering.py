@@ -1,0 +1,106 @@
+"""What a race does next. A live sweep and a replay both ask these functions, which change nothing."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from seedrace.race.board import ALIVE, BROKEN, Board, Config, Decision, Judged, PutOut, Run, Seeded
+from seedrace.race.scores import bar
+from seedrace.race.standings import merit
+
+
+def target(board: Board, run: Run) -> int:
+    """The iteration at which `run` must stop: its config's next rung, or the end."""
+    config = board.configs[run.config]
+    return (None if config.out else board.next_rung(config)) or board.rules.iterations
+
+
+def is_ready(board: Board, run: Run) -> bool:
+    """Whether `run` needs only a worker."""
+    until = target(board, run)
+    return run.state == "pending" and (run.iteration < until or until == board.rules.iterations)
+
+
+def wanted(board: Board) -> Iterator[Run]:
+    """The runs that need a worker, most urgent first: those of started configs come before new ones."""
+    for config in board.open.values():
+        yield from (run for run in config.runs if is_ready(board, run))
+    for config in board.unstarted.values():
+        yield from config.runs
+
+
+def spare(board: Board) -> Iterator[tuple[int, int]]:
+    """(config, seed index) of the runs that an idle worker may start ahead, likeliest to be needed first."""
+    rules = board.rules
+    if not rules.ahead or not rules.rounds or board.unstarted:
+        return
+    passed = [config for config in board.configs if config.contending and board.next_rung(config) is None]
+    leaders = sorted(passed, key=merit, reverse=True)[: rules.rounds[0][0] + 2]
+    for index in range(rules.start_seeds, len(rules.seeds)):
+        for config in leaders:
+            if index >= len(config.all_runs) or (
+                index >= config.seeds and config.all_runs[index].state == "pending"
+            ):
+                yield config.index, index
+
+
+def is_over(board: Board) -> bool:
+    """Holds once the decisions that are due have been applied."""
+    return not board.open and not board.unstarted
+
+
+def decisions(board: Board, config: Config) -> Iterator[Decision]:
+    """What is due now that a run of `config` has stopped. Apply each decision before taking the next."""
+    yield from _about(board, config)
+    while is_over(board) and (promotions := _next_round(board)):
+        yield from promotions
+        for promotion in promotions:  # A spare run may have finished, or broken, before it counted.
+            yield from _about(board, board.configs[promotion.config])
+
+
+def _about(board: Board, config: Config) -> Iterator[Decision]:
+    asha = board.rules.asha
+    if not config.contending:
+        return
+    if any(run.state in BROKEN for run in config.runs):
+        others_left = any(other.contending for other in board.configs if other is not config)
+        yield PutOut(config.index, cut_runs=asha is not None and others_left)
+        return
+    rung = board.next_rung(config)
+    if asha and rung and all(run.state == "pending" and run.iteration >= rung for run in config.runs):
+        score = config.score if len(config.scores) == config.seeds else None
+        limit = bar(board.rung_scores[rung], board.rung_outs[rung], asha.reduction_factor, asha.protect)
+        yield Judged(
+            config.index, rung, score, limit, score is not None and limit is not None and score < limit
+        )
+
+
+def _next_round(board: Board) -> list[Seeded]:
+    """The first round that has places free. A config that goes out frees its place for the next best."""
+    if not board.rules.rounds:
+        return []
+    ranked = sorted((config for config in board.configs if config.contending), key=merit, reverse=True)
+    for places, seeds in board.rules.rounds:
+        free = places - sum(config.seeds >= seeds for config in ranked)
+        behind = (config for config in ranked if config.seeds < seeds)
+        if promoted := list(islice(behind, max(0, free))):
+            return [Seeded(config.index, seeds) for config in promoted]
+    return []
+
+
+def iterations_left(board: Board) -> float:
+    """An estimate, which takes configs not yet judged to be cut as often as those that were."""
+    rules = board.rules
+    judged = [config for config in board.configs if config.judged]
+    cut_share = sum(config.cut for config in judged) / max(1, len(judged))
+    left = 0.0
+    for config in board.configs:
+        stop = board.next_rung(config) or rules.iterations
+        length = rules.iterations - cut_share * (rules.iterations - stop)
+        left += sum(max(0.0, length - run.iteration) for run in config.runs if run.state in ALIVE)
+    contenders = [config.seeds for config in board.configs if config.contending]
+    had = rules.start_seeds
+    for places, seeds in rules.rounds:
+        free = min(places, len(contenders)) - sum(count >= seeds for count in contenders)
+        left += max(0, free) * (seeds - had) * rules.iterations
+        had = seeds
+    return left

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seedrace.race.rules import Asha, Rules, Seeds
+from seedrace.race.scores import bar, smoothed
+from seedrace.race.trend import trend
+
+
+@pytest.mark.parametrize(
+    ("values", "score"), [([], None), ([4], 4), ([1, 2, 3], 3), ([1, 2, 3, 5], 4), (list(range(1, 11)), 9)]
+)
+def test_a_score_is_the_mean_of_the_last_three_tenths(values, score):
+    assert smoothed(values) == pytest.approx(score)
+
+
+def test_nothing_is_cut_until_enough_are_recorded():
+    assert bar([1, 2, 3], out=5, reduction_factor=4, protect=4) is None
+
+
+def test_the_bar_is_the_lower_of_the_quantile_and_the_protected_place():
+    assert bar([1, 2, 3, 4, 5], 0, 4, protect=4) == 2
+    assert bar(list(range(1, 22)), 0, 4, protect=4) == 16
+
+
+def test_configs_that_are_out_lower_the_quantile():
+    assert bar([10, 20, 30], out=0, reduction_factor=2, protect=1) == 20
+    assert bar([10, 20, 30], out=1, reduction_factor=2, protect=1) == 15
+
+
+@given(st.lists(st.integers(-50, 50), min_size=1), st.integers(0, 20), st.floats(1.1, 10))
+def test_the_quantile_is_numpys(scores, out, factor):
+    expected = np.quantile(scores + [min(scores)] * out, 1 - 1 / factor)
+    assert bar(sorted(scores), out, factor, protect=1) == pytest.approx(expected, abs=1e-9)
+
+
+def test_rounds_rungs_and_further_seeds():
+    assert Rules.of(64, 10, Seeds(start=1), None).rounds == [(8, 2), (4, 3), (2, 5)]
+    assert Rules.of(8, 10, Seeds(), None).rounds == [(3, 3), (2, 5)]
+    assert Rules.of(1, 10, Seeds(), Asha()).start_seeds == 5
+    assert Rules.of(8, 100, Seeds(), Asha(rungs=[0.07, 0.505, 0.999])).rungs == (7, 51)
+    listed = Rules.of(8, 10, [4, 9, 7], None)
+    assert (listed.rounds, [listed.seed(index) for index in range(5)]) == ([], [4, 9, 7, 10, 11])
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 5])
+@pytest.mark.parametrize(("slope", "expected"), [(0.2, "improving"), (0, "flat"), (-0.2, "worsening")])
+def test_the_trend_allows_for_noise(seeds, slope, expected):
+    curves = np.random.default_rng(0).normal(size=(seeds, 40)) + slope * np.arange(40)
+    assert trend(curves.tolist()) == expected
