@@ -1,0 +1,174 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seedrace
+from seedrace.spec import units
+from seedrace.spec.document import parse
+from seedrace.spec.loading import load_sweep
+from seedrace.spec.writing import to_yaml
+
+HEAD = "trainer: toys:Toy\niterations: 10\n"
+CLEAN = (
+    HEAD + "metric: Train/mean reward\nmode: max\n"
+    "params:\n  note: größe\nsearch:\n  noise: {grid: [0.0003, 0.001]}\n"
+)
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(text, *overrides):
+        file = tmp_path / "sweep.yaml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return seedrace.check(file, overrides=overrides)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        "---\n" + CLEAN.replace("0.0003, 0.001", "3e-4, 1E-3"),
+        CLEAN.replace("0.0003", "'3e-4'"),
+        CLEAN.replace("iterations: 10", "iterations:\t1e1\t# ten"),
+        CLEAN.replace("iterations: 10", "iterations: 1_0").replace("max", "Maximize"),
+        CLEAN.replace("  ", "\xa0\xa0"),
+        CLEAN.replace("params:\n  note", "params.note"),
+        "shared: &shared {note: größe}\n" + CLEAN.replace("note: größe", "<<: *shared"),
+        json.dumps(parse(CLEAN, "").data, indent="\t"),
+    ],
+)
+def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
+    assert check(saved) == check(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("rest", "line", "words"),
+    [
+        ("param: &unused {noise: 1}", 3, "Did you mean 'params'"),
+        ("serach: {}", 3, "Did you mean 'search'"),
+        ("params:\n  qualty: 2", 4, "Did you mean 'quality'"),
+        ("search:\n  qualty: {grid: [1]}", 4, "Did you mean 'quality'"),
+        ("params:\n  quality: high", 4, "valid number"),
+        ("gpu: 1", 3, "Did you mean 'resources.gpu'"),
+        ("seeds:\n  strat: 2", 4, "Did you mean 'start'"),
+        ("seeds: [1, 1]", 3, "twice"),
+        ("seeds: {start: 6, max: 5}", 3, "above max"),
+        ("sampler: sobel", 3, "Did you mean 'sobol'"),
+        ("asha: {rungs: [150]}", 3, "fractions"),
+        ("timeout: soon", 3, "30m"),
+        ("resources: {gpu: 1.5}", 3, "span cards"),
+        ("resources: {gpu: 0.5, workers: 2}", 3, "NCCL"),
+        ("resources: {gpu_memory: 8}", 3, "8GiB"),
+        ("metric: other", 3, "'mode: max'"),
+        ("iterations: 20", 3, "first given on line 2"),
+        ("params:\n  a: {b: 1}\n  a.b: 2", 5, "given twice"),
+        ("params: {noise: 1}\nsearch:\n  noise: {grid: [1]}", 5, "given twice"),
+        ("params:\n  noise: {grid: [1, 2]}", 4, "Move it under search"),
+        ("search:\n  seed: {grid: [0, 1]}", 4, "'seeds: "),
+        ("search:\n  noise: [1, 2]", 4, "{grid: [1, 2]}"),
+        ("search:\n  noise: {grid: []}", 4, "not empty"),
+        ("search:\n  noise: {uniform: [2, 1]}", 4, "empty"),
+        ("search:\n  noise: {loguniform: [0, 1]}", 4, "positive"),
+        ("search:\n  noise: {log_uniform: [1, 2]}", 4, "Did you mean 'loguniform'"),
+        ("search:\n  noise: {values: [1, 2]}", 4, "W&B"),
+        ("search:\n  noise: {grid_search: [1, 2]}", 4, "Tune"),
+        ("search:\n  noise: range(1, 5)", 4, "randint"),
+        ("params:\n  note: ${oc.env:HOME}", 4, "not expanded"),
+        ("params:\n  note: !!python/object/apply:os.getcwd []", 4, "not allowed"),
+        ("params:\n\tnote: a", 4, "tabs"),
+        ("method: bayes\nparameters: {}", 4, "W&B"),
+        ("param_space: {}", 3, "Ray Tune"),
+        ("hydra: {sweeper: {}}", 3, "Hydra"),
+        ("samples: 1e9\nsearch:\n  noise: {uniform: [0, 1]}", 4, "limit is 10,000"),
+        ("params: " + "[" * 5000, 3, "32 levels"),
+        ("params: &self {a: *self}", 3, "32 levels"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_is_refused_with_its_line_and_its_fix(check, rest, line, words):
+    with pytest.raises(seedrace.InputError) as refusal:
+        check(HEAD + rest)
+    assert f"sweep.yaml:{line}: " in str(refusal.value)
+    assert words in str(refusal.value)
+
+
+def test_an_unknown_trainer(check):
+    with pytest.raises(seedrace.InputError, match=r"sweep.yaml:1: .*Did you mean 'grpo'"):
+        check("trainer: gpro\niterations: 1")
+
+
+def test_limits_hold_before_anything_is_expanded(check):
+    doubling = "".join(f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 20))
+    with pytest.raises(seedrace.InputError, match="100,000 values"):
+        check(HEAD + "x-0: &a0 [1]\n" + doubling)
+    with pytest.raises(seedrace.InputError, match="1 MiB"):
+        check(HEAD + "#" * 2**20)
+
+
+def test_overrides(check):
+    resolved = check(CLEAN, "params.noise=3e-4", "search.quality={grid: [1, 2]}", "seeds.max=3", "asha=false")
+    assert resolved["sweep"]["params"] == {"note": "größe", "noise": 3e-4}
+    assert resolved["configs"] == [{"quality": 1}, {"quality": 2}]
+    assert (resolved["sweep"]["seeds"]["max"], resolved["sweep"]["asha"]) == (3, False)
+    with pytest.raises(seedrace.InputError, match=r"--set params\.note=x"):
+        check(CLEAN, "note=x")
+    with pytest.raises(seedrace.InputError, match=r"^--set: iterations"):
+        check(CLEAN, "iterations=0")
+
+
+def test_nested_and_dotted_keys_mean_the_same():
+    nested = {"params": {"a": {"b": [1, 2], "gains": {"joint.*": 3}}}, "search": {"a": {"c": {"grid": [4]}}}}
+    dotted = {"params": {"a.b": [1, 2], "a.gains": {"joint.*": 3}}, "search": {"a.c": {"grid": [4]}}}
+    first, second = (load_sweep({"trainer": "t", "iterations": 1} | each).sweep for each in (nested, dotted))
+    assert first == second
+    assert first.params_at(first.draw()[0]) == {"a": {"b": [1, 2], "gains": {"joint.*": 3}, "c": 4}}
+
+
+def test_a_resolved_sweep_is_the_same_sweep(check):
+    resolved = check(CLEAN + "timeout: 1h\nseeds: [4, 7]\nasha: off\nresources: {workers: 2}")["sweep"]
+    assert seedrace.check(resolved)["sweep"] == resolved
+    assert check(to_yaml(load_sweep(resolved).sweep))["sweep"] == resolved
+
+
+def test_a_small_sweep_says_that_it_cuts_nothing(check):
+    assert "protect: 4" in check(CLEAN)["notes"][0]
+
+
+def test_units():
+    assert [units.seconds(each) for each in (90, "30m", "1h 30min", "1.5 days", "01:00:05")] == [
+        90,
+        1800,
+        5400,
+        129600,
+        3605,
+    ]
+    assert [units.size(each) for each in ("8GiB", "8Gi", "500 MB")] == [8 << 30, 8 << 30, 500_000_000]
+
+
+@given(st.text(alphabet="ab1e.-_:[]{}&*!|>'\"#%@,?<= \n\t", max_size=40))
+def test_any_text_is_read_or_refused_in_words(text):
+    try:
+        assert parse(text, "file").source == "file"
+    except seedrace.InputError as refusal:
+        assert str(refusal).startswith("file")
+
+
+@given(
+    st.recursive(
+        st.none()
+        | st.booleans()
+        | st.integers()
+        | st.floats(allow_nan=False, allow_infinity=False)
+        | st.text("ab :#é"),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text("ab:", min_size=1), inner),
+        max_leaves=10,
+    )
+)
+def test_json_means_what_it_means_in_json(value):
+    assert parse(json.dumps({"key": value}), "file").data == {"key": value}
