@@ -1,0 +1,186 @@
+"""A sweep as its journal leaves it."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from seedrace.race.board import Board, PutOut, Reopened, Run, Seeded
+from seedrace.record.checkpoints import KEPT
+from seedrace.record.events import (
+    Event,
+    Extended,
+    Failure,
+    Noted,
+    Proposed,
+    Released,
+    Reported,
+    RunEvent,
+    RunKey,
+    Saved,
+    Session,
+    Started,
+    SweepState,
+)
+from seedrace.record.header import Header, read_header
+from seedrace.record.journal import JournalReader
+from seedrace.record.store import Store
+
+
+@dataclass
+class Span:
+    """A stretch of time that a run spent on a device."""
+
+    device: str
+    start: float
+    end: float
+
+
+@dataclass
+class RunLog:
+    """What is known of a run besides its place in the race. Its full curves stay in the journal."""
+
+    first: dict[str, float] = field(default_factory=dict)
+    last: dict[str, float] = field(default_factory=dict)
+    checkpoints: list[Saved] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    marks: list[Noted] = field(default_factory=list)
+    failure: Failure | None = None
+    activity: str | None = None
+    shared_gpu: bool = False
+    held: bool = False
+    """By a worker, which may not have heard yet that the run was cut."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(span.end - span.start for span in self.spans)
+
+
+def key_of(run: Run) -> RunKey:
+    return run.config, run.index
+
+
+class SweepRecord:
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.sweep = header.sweep
+        self.metric = str(header.sweep.metric)
+        self.sign = -1 if header.sweep.mode == "min" else 1
+        """Turns the metric into a score of the race, where higher is better, and back."""
+        self.board = Board(replace(header.sweep.rules, order=tuple(header.order)))
+        self.points: list[dict[str, Any]] = list(header.configs)
+        self.proposed: set[int] = set()
+        self.logs: dict[RunKey, RunLog] = defaultdict(RunLog)
+        self.state: SweepState = "running"
+        self.error: str | None = None
+        self.looks = 1
+        self.out_since_a_finish: list[int] = []
+        """If the sweep then failed, these configs may have fallen to its code or its machine."""
+        self.reopened: set[int] = set()
+        self.warnings: dict[str, None] = {}
+        self.metrics: dict[str, None] = {}
+        """Every name that was reported, in order."""
+
+    @classmethod
+    def read(cls, store: Store) -> Self:
+        record = cls(read_header(store))
+        for event in JournalReader(store).read():
+            record.apply(event)
+        return record
+
+    def config_id(self, index: int) -> str:
+        return f"c{index:0{max(2, len(str(len(self.points) - 1)))}d}"
+
+    def run_id(self, run: Run) -> str:
+        return f"{self.config_id(run.config)}-s{run.seed}"
+
+    def point(self, index: int) -> dict[str, Any]:
+        """A config's searched keys; none while an adaptive sampler has yet to choose them."""
+        return self.points[index] if self.sweep.sampler != "tpe" or index in self.proposed else {}
+
+    @property
+    def has_finished_run(self) -> bool:
+        return any(self.board.run(*key).state == "finished" for key in self.logs)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Started() | Reported() | Saved() | Noted() | Released():
+                self._apply_to_run(event, self.board.run(*event.run), self.logs[event.run])
+            case Session():
+                self.state, self.error = event.state, event.error
+                self._release_all()
+            case Proposed():
+                self.points[event.config] = {
+                    key: float(value) if value in ("Infinity", "-Infinity", "NaN") else value
+                    for key, value in event.params.items()
+                }
+                self.proposed.add(event.config)
+            case Extended():
+                self.looks += 1
+                for index in event.configs:
+                    self.board.apply(Seeded(index, event.seeds))
+            case PutOut():
+                self.board.apply(event)
+                self.out_since_a_finish.append(event.config)
+            case Reopened():
+                self._reopen(event)
+            case _:
+                self.board.apply(event)
+
+    def _reopen(self, event: Reopened) -> None:
+        self.board.apply(event)
+        self.reopened.add(event.config)
+        self.out_since_a_finish = [index for index in self.out_since_a_finish if index != event.config]
+        for run in self.board.configs[event.config].runs:
+            log = self.logs[key_of(run)]
+            if log.failure and log.failure.name == "no score" and not run.has_values:
+                log.checkpoints = []  # Only training it again can give it one.
+            log.failure = None
+
+    def _apply_to_run(self, event: RunEvent, run: Run, log: RunLog) -> None:
+        match event:
+            case Reported():
+                self._report(event, run, log)
+            case Started():
+                self.board.start(run, event.iteration)
+                log.spans.append(Span(event.device, event.time, event.time))
+                log.checkpoints = [saved for saved in log.checkpoints if saved.iteration <= event.iteration]
+                log.marks = [mark for mark in log.marks if mark.iteration <= event.iteration]
+                log.activity, log.held = None, True
+                if event.iteration == 0:
+                    log.first, log.last = {}, {}
+            case Saved():
+                log.checkpoints = [*log.checkpoints, event][-KEPT:]
+            case Noted(topic="status"):
+                log.activity = event.text
+            case Noted(topic="warning"):
+                self.warnings[event.text] = None
+            case Noted(topic="mark"):
+                log.marks.append(event)
+            case Noted(topic="shared_gpu"):
+                log.shared_gpu = True
+            case Released():
+                self.board.release(run, event.state)
+                log.failure = event.failure if run.state == event.state else None
+                if event.state == "finished":
+                    self.out_since_a_finish = []
+                log.activity, log.held = None, False
+                log.spans[-1].end = event.time
+
+    def _report(self, event: Reported, run: Run, log: RunLog) -> None:
+        value = event.metrics.get(self.metric, math.nan)
+        score = self.sign * value if math.isfinite(value) else None
+        self.board.report(run, event.iteration, score, provisional=self.metric in event.provisional)
+        log.last.update(event.metrics)
+        if len(log.last) > len(log.first):
+            log.first = log.last | log.first
+            self.metrics.update(dict.fromkeys(event.metrics))
+        log.spans[-1].end = event.time
+        log.activity = None
+
+    def _release_all(self) -> None:
+        """No worker outlives its driver."""
+        for key, log in self.logs.items():
+            log.activity, log.held = None, False
+            if (run := self.board.run(*key)).state == "running":
+                self.board.release(run, "pending")

@@ -1,0 +1,20 @@
+import pytest
+
+from seedrace.api.folders import open_record
+from seedrace.api.mlflow_views import known_target
+from seedrace.api.planning import plan_sweep
+from seedrace.record.store import Store
+from seedrace.results.model import MlflowLink
+from seedrace.results.stored import write_link
+from seedrace.spec.loading import load_sweep
+
+ELSEWHERE = "sqlite:////data/mlflow/mlflow.db"
+
+
+@pytest.mark.parametrize("named", [ELSEWHERE, None])
+def test_a_store_that_the_file_names_stays_and_the_embedded_one_follows_the_folder(tmp_path, named):
+    store = Store(tmp_path)
+    file = load_sweep({"trainer": "toys:Toy", "iterations": 1, "tracking": {"uri": named}})
+    open_record(store, plan_sweep(file, starting=True))
+    write_link(store, MlflowLink(uri=ELSEWHERE))
+    assert known_target(store).uri == (named or f"sqlite:///{tmp_path}/mlflow/mlflow.db")
