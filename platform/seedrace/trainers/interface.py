@@ -1,0 +1,144 @@
+"""What a trainer is, and what it is given. docs/your-own-trainer.md is the guide."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+Mode = Literal["max", "min"]
+
+
+class Trainer(Protocol):
+    """One run's learner: `Trainer(params, run)`, then `step()` once per iteration.
+
+    `params` is a nested dict, or an instance of the class's pydantic `Params` model if it has one.
+
+    Optional class attributes:
+      `metric`, `mode`   what to rank on when the sweep file does not say
+      `uses_gpu`         true: take a GPU when the sweep file asks for none and the cluster has one
+      `plan(sweep)`      a classmethod from `SweepInfo` to `Plan`, called before anything trains
+
+    Optional on an instance:
+      `evaluate(seed=0)` noise-free metrics. Each `seed` names its own fixed set of held-out episodes, and
+                         0 is the set used while training. It does not disturb training.
+      `export(folder)`   writes the policy; may return a JSON-ready description of its inputs and outputs
+      `play(seed=0)`     a `Clip` of the policy
+      `close()`          frees what the worker's next run needs
+      `reusable`         false: the next run needs a fresh process
+
+    With several workers every rank steps, saves and loads, each in a folder of its own, inside a live
+    `torch.distributed` group. Rank 0's metrics are recorded. Its checkpoint loads on any rank at any size.
+    """
+
+    def step(self) -> Mapping[str, float]: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...
+
+
+class Provisional(float):
+    """A metric value that is an artefact of starting up: logged and plotted, but left out of scores."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something a run says besides its metrics."""
+
+    kind: Literal["status", "warning", "mark"]
+    text: str
+    metrics: tuple[str, ...] = ()
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seedrace"
+
+
+def _locate(path: str | Path, base: Path) -> Path:
+    given = Path(path).expanduser()
+    return (base / given if (base / given).exists() else given).absolute()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    """The `run` argument of a trainer."""
+
+    seed: int
+    """The same on every rank: derive a rank's own data from `(seed, rank)`."""
+    iterations: int
+    """The length of a full run."""
+    folder: Path
+    """A local folder for the run's own files, such as rollouts. They are kept with the sweep."""
+    device: str = "cpu"
+    rank: int = 0
+    world_size: int = 1
+    cpus: int = 1
+    """How many threads the run may keep busy."""
+    cache: Path = field(default_factory=default_cache)
+    """Shared by every run on this machine, for work worth doing once. It may not exist yet."""
+    base: Path = Path()
+    """The sweep file's folder."""
+    listener: Callable[[Notice], None] = field(default=lambda notice: None, repr=False)
+
+    def locate(self, path: str | Path) -> Path:
+        """A path from the params: beside the sweep file if it is there, else in the working directory."""
+        return _locate(path, self.base)
+
+    def status(self, text: str) -> None:
+        """Say what a long wait is for. It shows until the next iteration ends."""
+        self.listener(Notice("status", text))
+
+    def warn(self, text: str) -> None:
+        """Add to the sweep's warnings. The same text from many runs shows once."""
+        self.listener(Notice("warning", text))
+
+    def mark(self, text: str, metrics: Iterable[str] = ()) -> None:
+        """Mark the current iteration on the curves, as the one where `metrics` (globs) change scale."""
+        self.listener(Notice("mark", text, tuple(metrics)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepInfo:
+    """The argument of a trainer's `plan`."""
+
+    configs: Sequence[Any]
+    """Every config's params, each as the constructor would get them."""
+    iterations: int
+    searched: frozenset[str] = frozenset()
+    """The dotted keys under `search`."""
+    metric: str | None = None
+    """As the sweep file gives it."""
+    rungs: tuple[int, ...] = ()
+    """In iterations."""
+    workers: int = 1
+    starting: bool = False
+    """True in `run`, where a missing input is an error; false in `check`, where it is a warning."""
+    base: Path = Path()
+
+    def locate(self, path: str | Path) -> Path:
+        """As `RunContext.locate`."""
+        return _locate(path, self.base)
+
+
+@dataclass(kw_only=True)
+class Plan:
+    """What a trainer has to say about a sweep. To refuse one, `plan` raises `ParamError`."""
+
+    metric: str | None = None
+    """With `mode`: the default for these params, where the class attributes cannot know it."""
+    mode: Mode | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    """Dotted keys to add to the fixed params. A key that the sweep file sets is left as it is."""
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Choices made for the user, which need no action."""
+    estimate: dict[str, Any] = field(default_factory=dict)
+    """JSON-ready sizes for `check`. A key that ends in `_bytes` is printed in GiB or MiB."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    frames: Iterable[Any]
+    """uint8 arrays [height, width, 3]."""
+    fps: float

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from seedrace import offline
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["PATH"] += os.pathsep + str(Path(__file__).parents[1] / ".tools" / "bin")
+os.environ.update(offline.MLFLOW, AWS_EC2_METADATA_DISABLED="true", ORT_DISABLE_TELEMETRY="1")
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):  # A developer's own servers are not for tests.
+    os.environ.pop(name, None)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of real curves, samples and schemas, which are not ours to ship."""
+    if not (folder := os.environ.get("SEEDRACE_TEST_DATA")):
+        pytest.skip("SEEDRACE_TEST_DATA is not set")
+    return Path(folder).resolve()
