@@ -1,0 +1,1 @@
+"""Simulated tasks for the built-in trainers."""

@@ -1,0 +1,71 @@
+"""Many episodes of one task, advanced together a chunk of actions at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+End = Literal["success", "fail", "budget", "unhealthy"]
+"""Why an episode ended: the task was done, it was lost, the steps ran out, or the simulation diverged."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    end: End
+    steps: int
+    reward: float
+    """Of the whole episode."""
+    progress: float
+    """How much of the task was done, from 0 to 1."""
+
+    @property
+    def success(self) -> bool:
+        return self.end == "success"
+
+
+class Batch(Protocol):
+    """Episodes are rows. The seed and the actions decide an episode, however they are chunked or batched."""
+
+    layout: dict[str, int]
+    """The name and size of each part of an observation, in order."""
+    action_low: np.ndarray
+    action_high: np.ndarray
+    max_steps: int
+    fps: float
+    threads: int
+    """How many threads `step` keeps busy."""
+    reports_success: bool
+    """May turn true only once an episode has run."""
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        """Drop every episode, and start one for each seed."""
+
+    def running(self) -> np.ndarray:
+        """The rows that have not ended."""
+
+    def observe(self, rows: np.ndarray) -> np.ndarray:
+        """float32 [rows, observation]."""
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Apply float32 [rows, chunk, action]. Returns how many each row took: fewer if it ended."""
+
+    def outcome(self, row: int) -> Outcome | None:
+        """None while the episode runs."""
+
+    def snapshot(self, rows: np.ndarray) -> Sequence[np.ndarray] | None:
+        """For each row a float64 vector that `restore` takes, or None if the task cannot give one."""
+
+    def restore(self, row: int, snapshot: np.ndarray) -> None:
+        """Continue from a snapshot, in a row that was reset to the same seed."""
+
+    def film(self, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
+        """The frames of one episode."""
+
+    def close(self) -> None: ...
+
+
+def replay(batch: Batch, row: int, actions: np.ndarray) -> None:
+    """Apply recorded actions [steps, action] to one row."""
+    if len(actions):
+        batch.step(np.array([row]), actions[None])

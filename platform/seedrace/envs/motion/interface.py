@@ -1,0 +1,104 @@
+"""What FB-CPR needs of a robot. `g1` and `planar_arm` are the two that exist."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import mujoco
+
+Observation = dict[str, np.ndarray]
+"""Raw float32 values by group, each [n, size]."""
+
+MOTION_GROUPS = ("state", "privileged_state")
+"""The groups that a motion has too. The others need actions."""
+
+RewardFunction = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+"""From n states (`qpos`, `qvel` and the `MOTION_GROUPS`) to n rewards of about [0, 1]."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A clip at the control rate, one row a frame."""
+
+    name: str
+    qpos: np.ndarray
+    qvel: np.ndarray
+    observation: Observation
+
+    def __len__(self) -> int:
+        return len(self.qpos)
+
+
+@dataclass(frozen=True)
+class Step:
+    observation: Observation
+    penalties: dict[str, np.ndarray]
+    """Raw and non-negative, each [n]."""
+    terminated: np.ndarray
+    """[n]. True where the physics blew up. That robot goes on from its last pose, at rest."""
+
+
+class Simulator(Protocol):
+    """n copies of a robot, whose episodes start and end together."""
+
+    @property
+    def qpos(self) -> np.ndarray: ...
+
+    @property
+    def qvel(self) -> np.ndarray: ...
+
+    def reset(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation: ...
+
+    def step(self, actions: np.ndarray) -> Step: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Robot(Protocol):
+    """Building one is cheap: its model is loaded on first use."""
+
+    action_size: int
+    position_size: int
+    velocity_size: int
+    joint_angles: slice
+    """Their place in `qpos`."""
+    control_rate: int
+    """In Hz."""
+    episode_steps: int
+    groups: dict[str, int]
+    """The size of each observation group, the `MOTION_GROUPS` first."""
+    penalty_scales: dict[str, float]
+    """Every penalty, with its usual weight."""
+    tasks: dict[str, RewardFunction]
+    """Rewards that training never sees, to evaluate on."""
+    task_steps: int
+    example_frames: int
+    """The length of each of the `example_motions`."""
+
+    def simulator(self, count: int, rng: np.random.Generator, threads: int = 1) -> Simulator: ...
+
+    def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
+        """The `MOTION_GROUPS` of these states, without noise."""
+
+    def example_motions(self, count: int, rng: np.random.Generator) -> list[Motion]: ...
+
+    def training_starts(
+        self, qpos: np.ndarray, qvel: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where episodes start, given frames drawn from the motions."""
+
+    def task_starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The poses from which the `tasks` start, at rest."""
+
+    def scene(self) -> "mujoco.MjModel":
+        """The model to draw, with a camera named `track`."""
+
+    def describe(self) -> dict[str, Any]:
+        """JSON-ready facts that a deployed policy needs."""
