@@ -1,0 +1,84 @@
+"""Tensor files with a version number. They are safetensors, so loading one runs no code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from seedrace.errors import InputError, ParamError
+
+VERSION = 1
+POLICY_FILE = "policy.safetensors"
+TRAINING_FILE = "training.safetensors"
+_VERSION_KEY = "seedrace.grpo"
+
+Sections = dict[str, dict[str, Tensor]]
+
+
+def write_tensors(path: Path, **sections: Mapping[str, Tensor]) -> None:
+    flat = {
+        f"{section}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
+        for section, tensors in sections.items()
+        for name, tensor in tensors.items()
+    }
+    path.write_bytes(save(flat, {_VERSION_KEY: str(VERSION)}))  # A full disk is then a plain OSError.
+
+
+def read_tensors(path: Path) -> Sections:
+    sections: Sections = {}
+    try:
+        with safe_open(path, "pt") as file:
+            version = (file.metadata() or {}).get(_VERSION_KEY, "")
+            if not version.isdecimal():
+                raise InputError(f"{path} was not written by the grpo trainer.")
+            if int(version) > VERSION:
+                raise InputError(
+                    f"{path} has format {version}, and this seedrace reads {VERSION}. Upgrade it."
+                )
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                section, _, name = key.partition("/")
+                sections.setdefault(section, {})[name] = file.get_tensor(key).clone()
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is missing, damaged or not a safetensors file: {error}") from error
+    return sections
+
+
+def load_policy(policy: torch.nn.Module, path: Path) -> None:
+    stored, own = read_tensors(path).get("policy", {}), policy.state_dict()
+    for name in own | stored:
+        shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                f"{path} holds another kind of policy: {name} is {shapes[0]} there and {shapes[1]} here. "
+                "Use the env, policy, network and chunk that it was trained with."
+            )
+    policy.load_state_dict(stored)
+
+
+def start_from(policy: torch.nn.Module, path: Path) -> None:
+    """`path` is the `checkpoint` param: a policy file, or a folder with one in it."""
+    found = sorted(path.rglob(POLICY_FILE)) if path.is_dir() else [path]
+    # The ranks of one run hold the same policy.
+    if not found or any(other.read_bytes() != found[0].read_bytes() for other in found[1:]):
+        problem = f"{path} holds {len(found)} files named {POLICY_FILE}."
+        raise ParamError("checkpoint", f"{problem} Give the folder of one checkpoint or export.")
+    try:
+        load_policy(policy, found[0])
+    except InputError as error:
+        raise ParamError("checkpoint", str(error)) from error
+
+
+def optimiser_tensors(optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    state = optimiser.state_dict()["state"]
+    return {f"{index}.{name}": value for index, moments in state.items() for name, value in moments.items()}
+
+
+def load_optimiser(optimiser: torch.optim.Optimizer, tensors: Mapping[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        index, _, name = key.partition(".")
+        state.setdefault(int(index), {})[name] = value
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

@@ -1,0 +1,134 @@
+"""The `params` of a GRPO sweep. docs/grpo.md has the same in a table."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from seedrace.trainers.grpo.seeds import EVALUATION_SET_SIZE
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Advantage = Literal["group_std", "group_mean", "batch_std"]
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Network(_Closed):
+    width: PositiveInt = 64
+    """Units in a hidden layer of the MLP, or the size of a token in ACT."""
+    depth: PositiveInt = 2
+    """Hidden layers of the MLP, or layers in ACT's encoder."""
+    heads: PositiveInt = 4
+    """ACT's attention heads."""
+    latent: PositiveInt = 8
+    """The size of ACT's style variable."""
+
+
+class Cloning(_Closed):
+    demonstrations: str | None = None
+    """`expert` (StackTwoBlocks has one) or an .npz file. Unset: no cloning."""
+    episodes: PositiveInt | None = None
+    """How many demonstrations to use. Unset: 100 of the expert's, or all in the file."""
+    updates: PositiveInt = 3000
+    """Gradient steps."""
+    batch_size: PositiveInt = 128
+    """Chunks in a gradient step."""
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's, falling to 0 along a cosine."""
+
+
+class Bank(_Closed):
+    share: Share = 0.0
+    """The share of groups that start in the middle of an earlier failed episode."""
+    size: PositiveInt = 64
+    """How many such starts are kept. The oldest go first."""
+    latest: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """How far into a failed episode a start may lie, as a share of its length."""
+
+
+class Evaluation(_Closed):
+    episodes: Annotated[int, Field(gt=0, le=EVALUATION_SET_SIZE)] = 32
+    """Noise-free episodes on held-out reset seeds."""
+    every: PositiveInt = 1
+    """Iterations between evaluations. The last iteration always has one."""
+
+
+class Rollouts(_Closed):
+    keep: Literal["none", "failures", "successes", "all"] = "none"
+    """Which training episodes to store."""
+    max_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(100 * 2**20)
+    """Disk space for one run, such as `20MiB`. The oldest iterations go first."""
+
+
+class GrpoParams(_Closed):
+    env: str
+    """`StackTwoBlocks`, a Gymnasium id, or `module:factory`."""
+    env_kwargs: dict[str, Any] = {}
+    """Passed to `gymnasium.make` or to the factory."""
+    max_steps: PositiveInt | None = None
+    """An episode's step budget. Unset: the environment's own, or 1000."""
+    num_envs: PositiveInt = 128
+    """The most episodes that run side by side. Lower it if an environment is costly to build."""
+
+    policy: str = "mlp"
+    """`mlp`, `act`, or `module:MyPolicy`."""
+    network: Network = Network()
+    """The size of `mlp` and `act`."""
+    policy_kwargs: dict[str, Any] = {}
+    """Passed to your own policy."""
+    chunk: PositiveInt = 1
+    """Actions that the policy predicts at once."""
+    execute: PositiveInt | None = None
+    """How many of them are executed before it looks again. Unset: half, rounded up."""
+    checkpoint: str | None = None
+    """Start from the policy in this checkpoint or export."""
+    cloning: Cloning = Cloning()
+    """Behaviour cloning before the first iteration."""
+
+    groups: PositiveInt = 8
+    """Start states in an iteration, on each worker."""
+    group_size: Annotated[int, Field(ge=2)] = 8
+    """Episodes from each start state."""
+    noise: PositiveFloat = 0.2
+    """The standard deviation of exploration, where an action's range is -1 to 1."""
+    dynamic_sampling: bool = False
+    """Train only on groups with both successes and failures."""
+    oversample: Annotated[float, Field(ge=1)] = 1.5
+    """With `dynamic_sampling`: start states drawn for each one wanted."""
+    bank: Bank = Bank()
+    """Branching from earlier failures."""
+
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's."""
+    schedule: Literal["constant", "linear"] = "constant"
+    """`linear` lowers the learning rate to 0 over the run."""
+    epochs: PositiveInt = 2
+    """Passes over an iteration's episodes."""
+    minibatches: PositiveInt = 4
+    """Gradient steps in a pass."""
+    advantage: Advantage = "group_std"
+    """Reward less its group's mean, over the group's deviation, over nothing, or over the batch's."""
+    clip_low: Share = 0.2
+    """The probability ratio is clipped below at 1 - clip_low."""
+    clip_high: NonNegativeFloat = 0.28
+    """The probability ratio is clipped above at 1 + clip_high."""
+    kl_coef: NonNegativeFloat = 0.001
+    """The weight of the KL divergence from the starting policy."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Gradients are scaled down to this norm."""
+
+    eval: Evaluation = Evaluation()
+    """What runs are ranked on."""
+    rollouts: Rollouts = Rollouts()
+    """Training episodes as files."""
+
+    @property
+    def executed(self) -> int:
+        return self.execute or math.ceil(self.chunk / 2)
+
+    @property
+    def starts(self) -> int:
+        """Start states drawn in an iteration."""
+        return math.ceil(round(self.groups * self.oversample, 9)) if self.dynamic_sampling else self.groups

@@ -1,0 +1,102 @@
+"""Running stored rollouts again: to confirm their records, or to watch one."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from seedrace.envs.batch import Batch, Outcome, replay
+from seedrace.errors import InputError
+from seedrace.trainers.grpo.arrays import read_npz, split_episodes
+from seedrace.trainers.grpo.rollouts import VERSION, Record, find_files, read_records
+from seedrace.trainers.grpo.tasks import Task
+from seedrace.trainers.interface import Clip
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    file: str
+    episode: int
+    """Its place in the file, from 0."""
+    problem: str
+
+
+def verify(files: Sequence[Path], env: str | None = None) -> list[Mismatch]:
+    """Replay every episode from its seed, with no snapshot. Outcomes must match to the last bit.
+
+    An env that imports a module is built only if the caller names it as `env`: a file never chooses code.
+    """
+    mismatches = []
+    for file in files:
+        records = read_records(file)
+        batch, actions = _open(file, len(records), env)
+        with closing(batch):
+            for index, (record, own) in enumerate(zip(records, actions, strict=True)):
+                batch.reset([record.seed])
+                replay(batch, 0, own)
+                if problem := _difference(record, batch.outcome(0), len(own)):
+                    mismatches.append(Mismatch(str(file), index, problem))
+    return mismatches
+
+
+def clip_of_rollout(path: str | Path, episode: int = 0, env: str | None = None) -> Clip:
+    """`episode` counts from 0 through the files at `path`, in the order of `find_files`."""
+    passed = 0
+    for file in find_files(Path(path)):
+        records = read_records(file)
+        if 0 <= (index := episode - passed) < len(records):
+            batch, actions = _open(file, len(records), env)
+            with closing(batch):
+                return Clip(batch.film(records[index].seed, actions[index]), batch.fps)
+        passed += len(records)
+    raise InputError(f"There is no episode {episode}: {path} holds {passed}, counted from 0.")
+
+
+def _difference(record: Record, outcome: Outcome | None, actions: int) -> str:
+    if outcome is None:
+        return f"still running after its {actions} actions"
+    replayed = {
+        "term": outcome.end,
+        "steps": outcome.steps,
+        "success": float(outcome.success),
+        "tp": outcome.progress,
+        "R": outcome.reward,
+        "n_actions": actions,
+    }
+    differing = {name: value for name, value in replayed.items() if value != getattr(record, name)}
+    return "; ".join(
+        f"{name} is {value}, recorded {getattr(record, name)}" for name, value in differing.items()
+    )
+
+
+def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.ndarray]]:
+    """The task of a record file, and each episode's actions."""
+    path = file.with_suffix(".npz")
+    if not path.exists():
+        raise InputError(f"{file} cannot be replayed: its actions belong in {path.name}, which is not there.")
+    arrays = read_npz(path)
+    try:
+        if (version := int(arrays["version"])) > VERSION:
+            raise InputError(f"{path} has format {version}, and this seedrace reads {VERSION}. Upgrade it.")
+        task = TypeAdapter(Task).validate_json(str(arrays["task"]))
+        rows = arrays["actions"].astype(np.float32)
+        actions = split_episodes(rows, arrays["offsets"], path)
+    except (KeyError, TypeError, ValueError, ValidationError) as error:
+        raise InputError(f"{path} was not written by seedrace, so its simulator is unknown.") from error
+    if len(actions) != episodes:
+        raise InputError(f"{path} has actions for {len(actions)} episodes, but {file.name} has {episodes}.")
+    if task.imports_a_module and task.env != env:
+        raise InputError(
+            f"{file} was played in {task.env!r}, and building that runs its code. If you trust it, "
+            "name it with `seedrace rollouts --env`, from the folder that holds the module."
+        )
+    batch = task.build()
+    if rows.shape[1:] != batch.action_low.shape:
+        batch.close()
+        raise InputError(
+            f"{path} has actions {list(rows.shape)}; {task.env} takes {len(batch.action_low)} a step."
+        )
+    return batch, actions
