@@ -1,0 +1,236 @@
+"""The trainer's params: every key of the published `TrainConfig`, and a few of our own.
+
+The defaults are the published full-size G1 run's. docs/fb-cpr.md lists the keys that have no effect here.
+"""
+
+import copy
+import dataclasses
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from seedrace.errors import ParamError, suggest
+from seedrace.trainers.fb_cpr.settings import AgentSettings
+
+MAX_EVALUATIONS = 16
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class EnvParams(_Block):
+    name: Literal["g1", "planar_arm", "humanoidverse_isaac"] = "g1"
+    """The robot. The published simulator's name gives our G1."""
+    mjcf: str | None = None
+    """Your own MJCF of the G1. Null: the one in the `humanoid` extra."""
+    max_episode_length_s: float | None = Field(None, ge=0.05, le=600)
+    """Null: 10 s for the G1, 5 s for the arm."""
+
+    lafan_tail_path: str | None = None
+    """A folder of Unitree motion CSV files, one such file, or a pickle. Null: generated clips."""
+    motion_fps: float = Field(30, ge=1, le=1000)
+    """The rate of the CSV files, which they do not state: 30 for LAFAN1, 60 for some other sets."""
+    clip_seconds: float = Field(10, ge=0.1, le=60)
+    """Longer motions are cut into clips of this length."""
+    allow_pickle: bool = False
+    """Read a pickle, which can run code. Only the sweep file can allow it."""
+    example_clips: int = Field(32, ge=1, le=10_000)
+    """How many clips to generate for training, when there is no motion file."""
+    held_out_clips: int | None = Field(None, ge=0, le=10_000)
+    """Clips to evaluate on and never train on. 0: the training clips. Null: 16 if generated, else 0."""
+
+    disable_obs_noise: bool = False
+    """Observe `state` exactly."""
+    disable_domain_randomization: bool = False
+    """No random masses, friction, joint offsets or pushes."""
+    lie_down_init: bool = True
+    """Start some episodes with the robot on its side."""
+    lie_down_init_prob: float = Field(0.3, ge=0, le=1)
+    """That share of them."""
+    action_scale: float = Field(0.25, gt=0)
+    """The share of a joint's maximum torque that a command of 1 asks for."""
+    normalize_action_to: float = Field(5.0, gt=0)
+    """The command at an action of 1."""
+    action_clip_value: float = Field(5.0, gt=0)
+    """The limit on commands. It must equal `normalize_action_to`."""
+    hydra_overrides: list[str] = []
+    """The five keys above in the published spelling, such as `robot.control.action_scale=0.25`."""
+
+    root_height_obs: bool = True
+    """Put the pelvis height in `privileged_state`."""
+    make_config_g1env_compatible: bool = False
+    """Leave the virtual head out of `privileged_state`."""
+    include_last_action: bool = True
+    """Observe the group `last_action`."""
+    include_history_actor: bool = True
+    """Observe the group `history_actor`."""
+    include_history_noaction: bool = False
+    """Observe the group `history_noaction`, for networks whose `input_filter` names it."""
+    context_length: int | None = None
+    """Refused unless null."""
+    include_dr_info: bool = False
+    """Refused unless false."""
+
+    included_dr_obs_names: Any = None
+    device: Any = None
+    relative_config_path: Any = None
+    enable_cameras: Any = None
+    camera_render_save_dir: Any = None
+
+
+class EvaluationParams(_Block):
+    name: Literal["HumanoidVerseIsaacTrackingEvaluationConfig"] = "HumanoidVerseIsaacTrackingEvaluationConfig"
+    name_in_logs: str = Field("tracking", pattern=r"^\w[\w .-]{0,99}$")
+    """Its metrics are `eval/<name_in_logs>/...`."""
+    window: int = Field(1, ge=1, le=10_000)
+    """How many upcoming frames each step's z encodes."""
+    n_episodes_per_motion: int = Field(1, ge=1, le=1000)
+    """Passes over the clips."""
+    env: EnvParams | None = None
+    """What differs from the training `env`, such as noise or motions. Null: nothing."""
+    num_envs: int = Field(1024, ge=1, le=2**16)
+    """Clips tracked at a time. With `env` null, `online_parallel_envs` is used instead."""
+    include_results_from_all_envs: bool = False
+    """Fill spare environments with repeats of the clips, and count those too."""
+
+    generate_videos: Any = None
+    videos_dir: Any = None
+    video_name_prefix: Any = None
+    disable_tqdm: Any = None
+
+
+class Params(_Block):
+    """As validated, only what the sweep file says. `config.resolve` lays that over `train_config`."""
+
+    train_config: str | None = None
+    """A published JSON config. Every other param overrides the key of the same path in it."""
+    name: str = "TrainConfig"
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    env: EnvParams = Field(default_factory=EnvParams)
+
+    num_env_steps: int = Field(384_000_000, ge=1)
+    """The length of a run, summed over one worker's environments. An iteration is an equal slice of it."""
+    online_parallel_envs: int = Field(1024, ge=1, le=2**16)
+    """Environments on each worker."""
+    num_seed_steps: int = Field(10_240, ge=0)
+    """Steps of uniformly random actions before the first update."""
+    update_agent_every: int = Field(1024, ge=1)
+    """Steps between bursts of updates."""
+    num_agent_updates: int = Field(16, ge=1)
+    """Updates in a burst."""
+
+    buffer_size: int = Field(5_120_000, ge=1)
+    """Transitions in each worker's replay."""
+    use_trajectory_buffer: bool = True
+    """Store each observation once. False: store pairs, and draw them uniformly."""
+    buffer_device: str = Field("cuda", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """`cuda`: keep replay on the run's GPU, if it has one. `cpu`: in main memory."""
+    checkpoint_buffer: bool = True
+    """Put replay in checkpoints, so that a run continues exactly."""
+    reward_samples: int = Field(150_000, ge=1)
+    """Replay states kept in every checkpoint for reward prompts."""
+
+    evaluations: list[EvaluationParams] = Field(
+        [EvaluationParams()], min_length=1, max_length=MAX_EVALUATIONS
+    )
+    """Tracking evaluations. The first gives `eval/emd`. Override one as `evaluations.0.window`."""
+    eval_every_steps: int = Field(9_600_000, ge=1)
+    """Steps between evaluations. There is also one at the start and one at the end."""
+    prioritization: bool = True
+    """After each evaluation, draw badly tracked clips more often."""
+    prioritization_min_val: float = Field(0.5, gt=0)
+    """A clip's EMD is raised to at least this,"""
+    prioritization_max_val: float = Field(2.0, gt=0, le=20)
+    """lowered to at most this,"""
+    prioritization_scale: float = Field(2.0, gt=0, le=20)
+    """and multiplied by this, to give x."""
+    prioritization_mode: Literal["lin", "exp", "bin"] = "exp"
+    """The priority is x, 2^x, or 1 over the number of clips with the same whole part of x."""
+    load_isaac_expert_data: bool = True
+    """Refused unless true: motions come from `env.lafan_tail_path`."""
+
+    seed: Any = None
+    log_every_updates: Any = None
+    checkpoint_every_steps: Any = None
+    motions: Any = None
+    motions_root: Any = None
+    padding_beginning: Any = None
+    padding_end: Any = None
+    work_dir: Any = None
+    tags: Any = None
+    disable_tqdm: Any = None
+    use_wandb: Any = None
+    wandb_ename: Any = None
+    wandb_gname: Any = None
+    wandb_pname: Any = None
+    infra: Any = None
+
+    _given: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The nested keys that were set, without the defaults."""
+        return self._given
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember(cls, data: Any, handler: Any) -> Self:
+        try:
+            params = handler(data)
+        except ValidationError as error:
+            raise _explained(error) from None
+        if isinstance(data, Mapping):
+            params._given = copy.deepcopy(dict(data))
+        return params
+
+    @field_validator("evaluations", mode="before")
+    @classmethod
+    def _from_indices(cls, value: Any) -> Any:
+        """The dotted key `evaluations.0.window` arrives as a mapping."""
+        if not isinstance(value, Mapping):
+            return value
+        if not all(str(index).isdecimal() and int(index) < MAX_EVALUATIONS for index in value):
+            raise ValueError("this is a list: name an entry by its index, as in evaluations.0.window")
+        by_index = {int(index): entry for index, entry in value.items()}
+        return [by_index.get(index, {}) for index in range(max(by_index, default=0) + 1)]
+
+
+def _explained(error: ValidationError) -> ParamError:
+    """pydantic words the faults of dataclasses as if they were calls, and suggests no name."""
+    fault = error.errors()[0]
+    path = [str(part) for part in fault["loc"]]
+    if "input_filter" in path and "key" in path:
+        return ParamError(".".join(path[: path.index("key") + 1]), "Give a list of observation groups.")
+    if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return ParamError(".".join(path), f"There is no such key. {suggest(path[-1], _keys_at(path[:-1]))}")
+    found = repr(fault["input"])
+    if fault["type"] in ("dataclass_type", "model_type"):
+        return ParamError(".".join(path), f"This is a block of keys, but it is given {found[:60]}.")
+    return ParamError(
+        ".".join(path), f"{fault['msg'].removeprefix('Value error, ')}, but it is {found[:60]}."
+    )
+
+
+def _keys_at(path: list[str]) -> list[str]:
+    block: Any = Params
+    for part in path:
+        inner = _fields(block)[part] if _fields(block) else typing.get_args(block)[-1]
+        block = typing.get_args(inner)[0] if type(None) in typing.get_args(inner) else inner
+    return list(_fields(block))
+
+
+def _fields(block: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(block):
+        return {field.name: field.type for field in dataclasses.fields(block)}
+    return {name: field.annotation for name, field in getattr(block, "model_fields", {}).items()}

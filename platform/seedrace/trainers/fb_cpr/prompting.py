@@ -1,0 +1,114 @@
+"""A trained model, and the three ways to tell it what to do without further training."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from seedrace.envs.g1.clips import cut
+from seedrace.envs.g1.files import read_csv
+from seedrace.envs.g1.robot import G1
+from seedrace.envs.motion.interface import Motion, RewardFunction, Robot
+from seedrace.errors import InputError, suggest
+from seedrace.trainers.fb_cpr import checkpoint
+from seedrace.trainers.fb_cpr.environment import Environment
+from seedrace.trainers.fb_cpr.params import Params
+from seedrace.trainers.fb_cpr.policy import Policy
+
+
+class PromptableModel:
+    """Arrays in and out are numpy. A z means something only to the model that made it."""
+
+    def __init__(self, policy: Policy, robot: Robot, sample: Mapping[str, np.ndarray]) -> None:
+        self.policy, self.robot = policy, robot
+        self.sample = sample
+        """Replay states for reward prompts: `qpos`, `qvel`, `state` and `privileged_state`."""
+
+    @classmethod
+    def load(cls, folder: str | Path, device: str = "cpu") -> Self:
+        """From a checkpoint or from what `seedrace export` wrote."""
+        described, weights, sample = checkpoint.read(Path(folder), "config", "policy", "sample")
+        config = Params.model_validate(described)
+        environment = Environment(config.env, min_frames=2)
+        policy = load_policy(config, environment, weights, device)
+        return cls(policy, environment.robot, {name: values.numpy() for name, values in sample.items()})
+
+    def goal(self, qpos: np.ndarray) -> np.ndarray:
+        """The z [d] for reaching a pose and resting in it."""
+        pose = np.asarray(qpos, dtype=float)
+        if pose.shape != (self.robot.position_size,):
+            raise InputError(f"A goal is one qpos of {self.robot.position_size} values, not {pose.shape}.")
+        still = self.robot.observe(pose[None], np.zeros((1, self.robot.velocity_size)))
+        return self.policy.goal_z(self.policy.spaces.pack(still))[0].cpu().numpy()
+
+    def motion(self, motion: Motion, window: int = 1) -> np.ndarray:
+        """One z a step [frames - 1, d] for following a motion, each encoding the next `window` frames."""
+        upcoming = self.policy.spaces.pack(motion.observation)[1:]
+        return self.policy.tracking_z(upcoming, window).cpu().numpy()
+
+    def reward(self, reward: RewardFunction | str, *, weighted: bool = True) -> np.ndarray:
+        """The z [d] for a reward function of the `sample`, or for one of the robot's `tasks` by name."""
+        if isinstance(reward, str):
+            if reward not in self.robot.tasks:
+                raise InputError(f"There is no task '{reward}'. {suggest(reward, self.robot.tasks)}")
+            reward = self.robot.tasks[reward]
+        if not self.sample:
+            raise InputError("This model has no replay states to infer a reward from. Train it first.")
+        values, count = np.array(reward(self.sample), dtype=np.float32), len(self.sample["qpos"])
+        if values.shape != (count,) or not np.isfinite(values).all():
+            raise InputError(f"A reward function must return {count} finite numbers, one for each state.")
+        states = self.policy.spaces.pack(self.sample)
+        return self.policy.reward_z(states, torch.from_numpy(values), weighted=weighted).cpu().numpy()
+
+    def read_motion(self, path: str | Path, fps: float = 30) -> Motion:
+        """One Unitree CSV file, whole."""
+        if not isinstance(self.robot, G1):
+            raise InputError("Motion files are for the G1. This robot has `robot.example_motions`.")
+        recording = read_csv(Path(path), fps)
+        return self.robot.motions(cut([recording], len(recording.qpos) / fps, min_frames=2))[0]
+
+    def act(self, observation: Mapping[str, np.ndarray], z: np.ndarray) -> np.ndarray:
+        """Actions [n, A] for raw observation groups, each [n, size], and a z [d] or [n, d].
+
+        Only the actor's own groups are needed.
+        """
+        seen, sizes = self.policy.actor.select.groups, self.policy.spaces.groups
+        for name in seen:
+            if np.shape(observation.get(name, ()))[1:] != (sizes[name],):
+                raise InputError(f"The actor needs the observation group '{name}', as [n, {sizes[name]}].")
+        count = len(observation[seen[0]])
+        groups = {
+            name: observation[name] if name in seen else np.zeros((count, sizes[name])) for name in sizes
+        }
+        prompt = torch.tensor(z, dtype=torch.float32).expand(count, -1)
+        return self.policy.act(self.policy.spaces.pack(groups), prompt).cpu().numpy()
+
+    def rollout(
+        self, z: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, *, seed: Any = 0, threads: int = 1
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """Simulate n robots from `qpos` and `qvel`, with one of z [steps, n, d] or [steps, d] a step.
+
+        Yields the first states and those after each step: `qpos`, `qvel` and the observation groups.
+        """
+        simulator = self.robot.simulator(len(qpos), np.random.default_rng(seed), threads)
+        try:
+            observation = simulator.reset(qpos, qvel)
+            for step in range(len(z) + 1):
+                yield {"qpos": simulator.qpos.copy(), "qvel": simulator.qvel.copy(), **observation}
+                if step < len(z):
+                    observation = simulator.step(self.act(observation, z[step])).observation
+        finally:
+            simulator.close()
+
+
+def load_policy(config: Params, environment: Environment, weights: Mapping[str, Any], device: str) -> Policy:
+    policy = Policy(config.agent.model, environment.spaces)
+    shapes = {name: value.shape for name, value in policy.state_dict().items()}
+    if shapes != {name: value.shape for name, value in weights.items()}:
+        raise InputError(
+            "The checkpoint's networks differ from the params'. Restore the config it trained with."
+        )
+    policy.load_state_dict(weights)
+    return policy.to(device)
