@@ -1,0 +1,209 @@
+"""Reading what each config of a sweep means for its task, with no simulation.
+
+It happens in a child process. Importing Isaac Lab prints, takes most of a gigabyte and fixes the asset root,
+and the driver, whose environment the workers inherit, should have none of that.
+"""
+
+import inspect
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import BaseModel
+
+from seedrace.errors import InputError, ParamError
+from seedrace.trainers.isaaclab_ppo import library
+from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
+from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
+from seedrace.trainers.isaaclab_ppo.task import Task, settings
+
+SUCCESS_RATE = "Metrics/success_rate"
+_LOGS_SUCCESS = re.compile(f"""["']{SUCCESS_RATE}["']""")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """About one config."""
+
+    task: str
+    adaptive: bool
+    """Whether PPO steers its own learning rate."""
+    num_envs: int
+    iteration_steps: int
+    episode_steps: int
+    success_metric: str | None = None
+    weight_changes: tuple[tuple[str, int | None], ...] = ()
+    """Reward terms that a curriculum changes, each with the step after which it does, where that is known."""
+    needs_fresh_process: bool = False
+    lacking: tuple[tuple[str, str], ...] = ()
+    """What this machine would need to train it: a param, and the problem."""
+
+
+class Request(BaseModel):
+    configs: Sequence[IsaacLabPpoParams]
+    assets: Assets
+    base: Path
+    may_fetch: bool
+
+
+class _Answer(BaseModel):
+    facts: list[Facts] = []
+    refusal: tuple[str, str] | None = None
+
+
+def survey_in_child(request: Request) -> list[Facts]:
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "answer.json"
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", __name__, file],
+            input=json.dumps(request.model_dump(), default=str),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            capture_output=True,
+            errors="replace",
+        )
+        if not file.exists():
+            last_lines = "\n".join(child.stderr.splitlines()[-12:])
+            raise InputError(
+                f"Isaac Lab could not read the task (exit status {child.returncode}):\n{last_lines}"
+            )
+        answer = _Answer.model_validate_json(file.read_bytes())
+    if answer.refusal:
+        raise ParamError(*answer.refusal)
+    return answer.facts
+
+
+def survey(request: Request) -> list[Facts]:
+    """The facts of each config, in order. Configs that differ only in numbers share one loaded task."""
+    assets, lacking = request.assets, []
+    if not request.may_fetch and assets.local:
+        lacking += _problem(require_reachable, assets.root)
+    # A few configs read files as they load. The stand-ins keep those from going to the network.
+    substituted = not request.may_fetch and (bool(lacking) or not assets.local)
+    library.load(Assets.named("offline", Path) if substituted else assets)
+
+    cases: dict[str, tuple[Task, dict[str, Any]]] = {}
+    facts = []
+    for params in request.configs:
+        if (case := _case(params)) not in cases:
+            task = Task.load(params, request.base)
+            cases[case] = task, _costly_facts(task, None if substituted else assets, lacking)
+        task, costly = cases[case]
+        task.override(params)
+        facts.append(
+            Facts(
+                task=task.id,
+                adaptive=task.agent.algorithm.schedule == "adaptive"
+                and task.agent.algorithm.desired_kl is not None,
+                num_envs=task.env.scene.num_envs,
+                iteration_steps=task.agent.num_steps_per_env,
+                episode_steps=math.ceil(task.env.episode_length_s / (task.env.sim.dt * task.env.decimation)),
+                weight_changes=tuple(_weight_changes(task.env)),
+                **costly,
+            )
+        )
+    return facts
+
+
+def _case(params: IsaacLabPpoParams) -> str:
+    shape = {key: value if isinstance(value, str) else type(value) for key, value in settings(params).items()}
+    return repr((params.task, params.imports, params.physics, params.presets, params.agent_config, shape))
+
+
+def _problem(check: Any, *arguments: Any) -> list[tuple[str, str]]:
+    try:
+        check(*arguments)
+    except ParamError as error:
+        return [(error.key, error.problem)]
+    return []
+
+
+def _costly_facts(task: Task, assets: Assets | None, lacking: list[tuple[str, str]]) -> dict[str, Any]:
+    task.validate()
+    if assets and assets.offline:
+        assets.require_files(task.id, task.env)
+    elif assets:
+        lacking = lacking + _problem(assets.require_files, task.id, task.env)
+    packages = task.back_end_packages()
+    advice = "Install it, or choose a Newton preset such as `physics: newton_mjwarp`."
+    absent = [
+        (
+            "physics",
+            f"With these settings {task.id} needs the package {name}, which is not installed. {advice}",
+        )
+        for name in packages
+        if not find_spec(name)
+    ]
+    return {
+        "success_metric": _success_metric(task),
+        "needs_fresh_process": bool(packages),
+        "lacking": (*lacking, *absent),
+    }
+
+
+def _terms(env_cfg: Any, manager: str) -> dict[str, Any]:
+    group = getattr(env_cfg, manager, None) or {}
+    return {name: term for name, term in (group if isinstance(group, dict) else vars(group)).items() if term}
+
+
+def _weight_changes(env_cfg: Any) -> Iterator[tuple[str, int | None]]:
+    for term in _terms(env_cfg, "curriculum").values():
+        if "term_name" in term.params and "reward" in term.func.__name__:
+            yield term.params["term_name"], term.params.get("num_steps")
+        elif found := re.match(r"(?:rewards|reward_manager\.cfg)\.(\w+)", str(term.params.get("address"))):
+            yield found[1], (term.params.get("modify_params") or {}).get("num_steps")
+
+
+def _success_metric(task: Task) -> str | None:
+    """No config declares what it logs, so look for Isaac Lab's common name in the code that it refers to."""
+    from gymnasium import spec
+
+    env_class: Any = spec(task.id).entry_point
+    if _LOGS_SUCCESS.search(_source(env_class)):
+        return SUCCESS_RATE
+    for manager in ("commands", "rewards", "terminations", "events", "curriculum"):
+        for term in _terms(task.env, manager).values():
+            source = _source(getattr(term, "class_type", None) or getattr(term, "func", None))
+            options = getattr(term, "params", vars(term))
+            has_threshold = any(
+                re.search("success.*threshold", key) for key in options if options[key] is not None
+            )
+            # A term that takes a threshold of success logs nothing without one.
+            if _LOGS_SUCCESS.search(source) and (has_threshold or "success_threshold" not in source):
+                return SUCCESS_RATE
+    return "Episode_Termination/success" if "success" in _terms(task.env, "terminations") else None
+
+
+@cache
+def _source(code: Any) -> str:
+    """Of a function, or of a class and its bases. Empty for one that only a running simulator can import."""
+    from isaaclab.utils.string import string_to_callable
+
+    try:
+        code = string_to_callable(str(code)) if isinstance(code, str) else code
+        if isinstance(code, type) and len(code.__mro__) > 1:
+            return "".join(map(_source, code.__bases__)) + inspect.getsource(code)
+        return inspect.getsource(code)
+    except (AttributeError, ImportError, OSError, TypeError, ValueError):
+        return ""
+
+
+def _answer(file: Path) -> None:
+    try:
+        answer = _Answer(facts=survey(Request.model_validate(json.load(sys.stdin))))
+    except ParamError as error:
+        answer = _Answer(refusal=(error.key, error.problem))
+    file.write_text(answer.model_dump_json(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    _answer(Path(sys.argv[1]))
