@@ -1,0 +1,60 @@
+"""The kinds of node that a cluster's autoscaler may add. Ray has no public call for this."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+from ruamel.yaml import YAML
+
+from seedrace.runtime.resources import Node
+
+UNLIMITED = 1000
+
+
+def node_groups() -> list[Node]:
+    """Call it on the head's node. Empty if there is no autoscaler."""
+    config = _from_cluster_launcher() or _from_kuberay() or _from_platform()
+    groups = [
+        Node(name, group.get("resources") or {}, count=group.get("max_workers", config.get("max_workers", 0)))
+        for name, group in config.get("available_node_types", {}).items()
+    ]
+    return [group for group in groups if group.count]
+
+
+def _from_cluster_launcher() -> Mapping[str, Any]:
+    """`ray up` gives the head's monitor process the path of its config."""
+    port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+    for process in psutil.process_iter(["cmdline"]):
+        flags = dict(word.split("=", 1) for word in process.info["cmdline"] or () if "=" in word)
+        if flags.get("--gcs-address", "").endswith(f":{port}") and "--autoscaling-config" in flags:
+            return dict(YAML(typ="safe").load(Path(flags["--autoscaling-config"])))
+    return {}
+
+
+def _from_kuberay() -> Mapping[str, Any]:
+    name, namespace = os.environ.get("RAY_CLUSTER_NAME"), os.environ.get("RAY_CLUSTER_NAMESPACE")
+    if not name or not namespace:
+        return {}
+    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
+
+    try:
+        cluster = node_provider.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
+    except OSError:  # Only a head that has an autoscaler may read its RayCluster.
+        return {}
+    return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster)
+
+
+def _from_platform() -> Mapping[str, Any]:
+    """A managed platform may report its groups to Ray, where Ray Data and Ray Train look for them."""
+    reported = ray._private.state.state.get_cluster_config()
+    groups = {
+        group.name: {
+            "resources": dict(group.resources),
+            "max_workers": UNLIMITED if group.max_count < 0 else group.max_count,
+        }
+        for group in (reported.node_group_configs if reported else ())
+    }
+    return {"available_node_types": groups}

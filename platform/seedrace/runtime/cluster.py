@@ -1,0 +1,190 @@
+"""Joining a Ray cluster or starting a private one, and finding out what it has."""
+
+import os
+import secrets
+import socket
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import psutil
+import ray
+from ray._private import ray_constants, services
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
+from ray.tune import TuneError
+
+from seedrace import offline
+from seedrace.errors import InputError, SeedraceError
+from seedrace.record import header
+from seedrace.record.store import StorageError, Store
+from seedrace.redaction import redact
+from seedrace.runtime.autoscaler import node_groups
+from seedrace.runtime.gpu import card_sizes
+from seedrace.runtime.resources import NODE_LABEL, Node
+
+HEAD = "node:__internal_head__"
+OBJECT_STORE_BYTES = 256 << 20
+"""Only small messages pass through it."""
+
+
+@dataclass
+class Cluster:
+    cwd: Path = field(default_factory=Path.cwd)
+    """The driver's, from before it joined."""
+    embedded: bool = False
+    user_environment: dict[str, str | None] = field(default_factory=dict)
+    _cards: dict[str, list[int]] = field(default_factory=dict)
+
+    def nodes(self, *, measure_cards: bool) -> list[Node]:
+        live = []
+        for node in (node for node in ray.nodes() if node["Alive"]):
+            node_id = node["NodeID"]
+            if measure_cards and node["Resources"].get("GPU") and node_id not in self._cards:
+                with suppress(ray.exceptions.RayError):  # It has just died, or will be asked again.
+                    self._cards[node_id] = on_node(node_id, card_sizes)
+            labels = node["Labels"] | {NODE_LABEL: node_id}
+            live.append(
+                Node(node["NodeManagerHostname"], node["Resources"], labels, self._cards.get(node_id, []))
+            )
+        return live + self._node_groups
+
+    @cached_property
+    def _node_groups(self) -> list[Node]:
+        if self.embedded:
+            return []
+        head = next(node for node in ray.nodes() if node["Alive"] and HEAD in node["Resources"])
+        return list(on_node(head["NodeID"], node_groups))
+
+
+def on_node(node_id: str, function: Any, *arguments: Any) -> Any:
+    if node_id == ray.get_runtime_context().get_node_id():
+        return function(*arguments)
+    task = ray.remote(num_cpus=0, label_selector={NODE_LABEL: node_id})(function)
+    return ray.get(task.remote(*arguments), timeout=60)
+
+
+def can_reach(out: str) -> bool:
+    with suppress(StorageError, InputError):
+        return Store(out).read(header.FILE) is not None
+    return False
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Cluster]:
+    """To the cluster that is named or already joined; else to one that lasts as long as the block."""
+    try:
+        with _joined(address) as cluster:
+            yield cluster
+    except (ray.exceptions.RayError, TuneError) as error:
+        traceback.print_exc()
+        cause = str(error).strip().splitlines()[-1].rstrip(".")
+        raise SeedraceError(
+            f"Ray failed: {cause}. Check that the cluster is up and that every node has seedrace; "
+            "ray.log has more. The same command resumes the sweep."
+        ) from None
+
+
+@contextmanager
+def _joined(address: str | None) -> Iterator[Cluster]:
+    if ray.is_initialized():
+        yield Cluster()
+        return
+    address = address or os.environ.get("RAY_ADDRESS")
+    if not address or address == "local":
+        with _embedded() as cluster:
+            yield cluster
+        return
+    _check_address(address)
+    cluster = Cluster()
+    try:
+        ray.init(address=address, log_to_driver=False, configure_logging=False)
+    except Exception as error:
+        raise InputError(
+            redact(f"Cannot join Ray at {address}: {error} Check the address, and RAY_AUTH_TOKEN.")
+        ) from None
+    try:
+        yield cluster
+    finally:
+        ray.shutdown()
+
+
+def _check_address(address: str) -> None:
+    """Ray itself retries a wrong address for minutes."""
+    if "://" in address:
+        raise InputError(
+            redact(
+                f"{address} is not a head's own address. On a node of the cluster, give HOST:6379 or auto. "
+                "From elsewhere, use `ray job submit --working-dir . -- seedrace run ...`."
+            )
+        )
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(f"//{address}")
+        socket.create_connection((parts.hostname, parts.port or 6379), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Ray head answers at {address} ({error}). Start one, or leave out --address and "
+            "RAY_ADDRESS to run on this machine."
+        ) from None
+
+
+@contextmanager
+def _embedded() -> Iterator[Cluster]:
+    me = psutil.Process()
+    others = set(me.children())
+    with tempfile.TemporaryDirectory(prefix="seedrace-") as home, _private_settings():
+        try:
+            with offline.variables(offline.ray_head(Path(home))) as user_environment:
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    configure_logging=False,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                )
+            yield Cluster(embedded=True, user_environment=user_environment)
+        finally:
+            _shut_down(set(me.children()) - others)
+
+
+@contextmanager
+def _private_settings() -> Iterator[None]:
+    settings = {
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # The machine's other users can reach loopback too.
+        "RAY_enable_metrics_collection": "0",
+        "RAY_worker_niceness": "0",  # At Ray's own 15, any other program on a laptop starves the training.
+    }
+    with offline.variables(settings), ExitStack() as stack:
+        # Ray reads its token and these two variables once in a process, which may be long before a sweep.
+        for name in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+            stack.enter_context(patch.object(ray_constants, name, False))
+        tokens = AuthenticationTokenLoader.instance()
+        tokens.reset_cache()
+        stack.callback(tokens.reset_cache)
+        if sys.platform == "linux":
+            # A signal to the driver's process group must leave Ray up for the last checkpoints. Only on
+            # Linux do Ray's processes still die with the driver when they are outside its group.
+            apart = partial(services.ConsolePopen, start_new_session=True)
+            stack.enter_context(patch.object(services, "ConsolePopen", apart))
+        yield
+
+
+def _shut_down(started: set[psutil.Process]) -> None:
+    """`ray.shutdown` returns while agents and busy workers are still going."""
+    for process in list(started):
+        with suppress(psutil.NoSuchProcess):
+            started.update(process.children(recursive=True))
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(started, timeout=0.5)

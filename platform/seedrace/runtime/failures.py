@@ -1,0 +1,58 @@
+"""When a dead worker is a run's failure, and when failed runs are the sweep's."""
+
+import re
+from collections.abc import Sequence
+
+from seedrace.errors import SeedraceError
+from seedrace.race.board import BROKEN, Run
+from seedrace.record.events import Failure
+from seedrace.record.state import SweepRecord, key_of
+from seedrace.runtime import outcomes
+from seedrace.spec.sweep import Sweep
+
+WATCHED_RUNS = 64
+ENOUGH_RUNS, ENOUGH_CONFIGS = 5, 4
+"""To blame the sweep and not its configs. Twice as many must diverge, as some do in any wide search."""
+
+
+def of_death(sweep: Sweep, reason: str, seconds: float, deaths: int) -> Failure | None:
+    """None while the run deserves another try."""
+    if sweep.timeout and seconds > sweep.timeout:
+        return outcomes.timed_out(sweep.timeout)
+    if "OutOfMemoryError" in reason or "low on memory" in reason:
+        return Failure("out of memory", "Ray ended the worker when its node ran low", outcomes.MEMORY_HINT)
+    if deaths > sweep.retries:
+        return Failure(
+            "worker died",
+            f"its process ended {deaths} times in a row",
+            "Look in the run's output.log for a crash, and in the system's log for the out-of-memory killer.",
+        )
+    return None
+
+
+def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError | None:
+    """The error to stop with, if the runs that started first all failed the same way.
+
+    It goes by the order of starting: with many workers, the quick failures of a few bad configs all
+    arrive before any good config's result.
+    """
+    failed: list[Run] = []
+    for run in (run for run in first_runs if run.state != "cut"):
+        if run.state not in BROKEN:
+            return None
+        failed.append(run)
+        found = [failure for each in failed if (failure := record.logs[key_of(each)].failure)]
+        if len({re.sub(r"\d[\w.+-]*", "", f"{each.name}{each.message}") for each in found}) > 1:
+            return None
+        times = 2 if run.state == "diverged" else 1
+        if (
+            len(failed) >= times * ENOUGH_RUNS
+            and len({each.config for each in failed}) >= times * ENOUGH_CONFIGS
+        ):
+            text = f"The first {len(failed)} runs all failed the same way. {describe(found[0])}"
+            return None if any(each.state == "finished" for each in first_runs) else SeedraceError(text)
+    return None
+
+
+def describe(failure: Failure) -> str:
+    return f"{failure.name.capitalize()}: {failure.message.rstrip('.')}. {failure.hint}"
