@@ -1,0 +1,135 @@
+"""A sweep's nested runs in one MLflow, found again by their tags and so never made twice."""
+
+import logging
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from seedrace.errors import SeedraceError
+from seedrace.tracking.names import Names, shortened
+from seedrace.tracking.target import Target
+
+BATCH = 1000
+"""MLflow's limit. It stores a batch whole or not at all."""
+_ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+)
+
+
+@dataclass
+class Node:
+    run_id: str
+    status: str = "RUNNING"
+    tags: dict[str, str] = field(default_factory=dict)
+    params: set[str] = field(default_factory=set)
+    steps: dict[str, int] = field(default_factory=dict)
+    """The latest step that MLflow has of each metric."""
+
+
+def open_client(target: Target) -> MlflowClient:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    if (database := target.database) and not database.exists():
+        # A kill during MLflow's migrations would leave a database that never opens again.
+        database.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=database.parent) as folder:
+            MlflowClient(f"sqlite:///{folder}/new.db")
+            if not database.exists():
+                Path(folder, "new.db").rename(database)
+    elif database and database.parent.name == "mlflow":
+        _follow_move(database)
+    return MlflowClient(target.uri, registry_uri=target.uri)
+
+
+def _follow_move(database: Path) -> None:
+    """MLflow stores absolute paths for artifacts, and has no call to change them when a folder moves."""
+    here = (database.parent / "artifacts").as_uri()
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        query = (
+            "select artifact_location from experiments where artifact_location like 'file:%/mlflow/artifacts'"
+        )
+        for old in {location for (location,) in connection.execute(query)} - {here}:
+            for table, column in _ARTIFACT_COLUMNS:
+                connection.execute(f"update {table} set {column} = replace({column}, ?, ?)", (old, here))
+
+
+class RunTree:
+    """Nodes are known by seedrace's ids: `sweep`, `c03`, `c03-s0`."""
+
+    def __init__(self, target: Target, sweep_id: str) -> None:
+        self.client = open_client(target)
+        self.experiment_id = self._experiment(target)
+        self._sweep_id = sweep_id
+        self._param_names = Names()
+        self.nodes = {run.data.tags["seedrace.id"]: _node(run) for run in self._existing()}
+
+    def _experiment(self, target: Target) -> str:
+        experiment = self.client.get_experiment_by_name(target.experiment)
+        if experiment is None:
+            artifacts = (target.database.parent / "artifacts").as_uri() if target.database else None
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(target.experiment, artifacts, kind)
+        if experiment.lifecycle_stage != "active":
+            raise SeedraceError(
+                f"the experiment '{target.experiment}' was deleted. Restore it, or set tracking.experiment"
+            )
+        return str(experiment.experiment_id)
+
+    def _existing(self) -> Iterator[Run]:
+        query, token = f"tags.`seedrace.sweep` = '{self._sweep_id}'", None
+        while True:
+            page = self.client.search_runs([self.experiment_id], query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def create(self, node_id: str, level: str, name: str, parent: Node | None, time: float) -> Node:
+        tags = {"seedrace.sweep": self._sweep_id, "seedrace.id": node_id, "seedrace.level": level}
+        tags |= {"mlflow.parentRunId": parent.run_id} if parent else {}
+        run = self.client.create_run(self.experiment_id, int(time * 1000), tags, run_name=name[:250])
+        self.nodes[node_id] = _node(run)
+        return self.nodes[node_id]
+
+    def log(self, node: Node, metrics: Sequence[Metric]) -> None:
+        """Each metric's steps ascend. Those that MLflow has are left out, so it gets every step once."""
+        new = [metric for metric in metrics if metric.step > node.steps.get(metric.key, -1)]
+        for start in range(0, len(new), BATCH):
+            self.client.log_batch(node.run_id, metrics=new[start : start + BATCH])
+        node.steps.update((metric.key, metric.step) for metric in new)
+
+    def describe(self, node: Node, params: Mapping[str, str], tags: Mapping[str, str | None]) -> None:
+        """A tag that is None is removed."""
+        named = {self._param_names[name]: shortened(value) for name, value in params.items()}
+        new_params = [Param(name, value) for name, value in named.items() if name not in node.params]
+        wanted = {name: shortened(value) for name, value in tags.items() if value is not None}
+        new_tags = dict(wanted.items() - node.tags.items())
+        for stale in (tags.keys() - wanted.keys()) & node.tags.keys():
+            self.client.delete_tag(node.run_id, stale)
+            del node.tags[stale]
+        if new_params or new_tags:
+            self.client.log_batch(
+                node.run_id, params=new_params, tags=[RunTag(*tag) for tag in new_tags.items()]
+            )
+        node.params.update(named)
+        node.tags.update(new_tags)
+
+    def set_status(self, node: Node, status: str, time: float) -> None:
+        if status == node.status:
+            return
+        if status == "RUNNING":
+            self.client.update_run(node.run_id, status)
+        else:
+            self.client.set_terminated(node.run_id, status, int(time * 1000))
+        node.status = status
+
+
+def _node(run: Run) -> Node:
+    steps = {metric.key: metric.step for metric in run.data.to_proto().metrics}
+    return Node(run.info.run_id, run.info.status, dict(run.data.tags), set(run.data.params), steps)
