@@ -1,0 +1,73 @@
+"""`report.html`: one file that works offline."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+
+from seedrace.record.state import SweepRecord
+from seedrace.redaction import redact
+from seedrace.report import advice
+from seedrace.report.charts.curves import curves_chart
+from seedrace.report.charts.params import params_chart
+from seedrace.report.charts.ranking import ranking_chart
+from seedrace.report.charts.timeline import timeline_chart
+from seedrace.report.charts.tones import is_coloured, tones_of
+from seedrace.results import wording
+from seedrace.results.model import Result
+from seedrace.spec.writing import to_yaml
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render_html(result: Result, record: SweepRecord) -> str:
+    tones = tones_of(result)
+    script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
+    return _template().render(
+        result=result,
+        header=record.header,
+        created=datetime.fromtimestamp(record.header.created, UTC),
+        keys=list(record.sweep.search),
+        leader=result.config(result.leader) if result.leader else None,
+        usable=advice.is_usable(result),
+        headline=advice.headline(result),
+        sentences=advice.sentences(result),
+        closest=advice.closest_rival(result),
+        runs_started=sum(bool(log.spans) for log in record.logs.values()),
+        steps=advice.next_steps(result),
+        breakages=advice.breakages(result),
+        tones=tones,
+        ranking=ranking_chart(result),
+        curves=curves_chart(result, record, tones),
+        params=params_chart(result, record.sweep.axes),
+        timeline=timeline_chart(record),
+        sweep_file=to_yaml(record.sweep),
+        script=script,
+        # The page's security policy lets this one script run, and nothing load.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_without_secrets,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for name in ("number", "duration", "plural", "listing", "value_text", "params_text"):
+        environment.filters[name] = getattr(wording, name)
+    environment.tests["coloured"] = is_coloured
+    return environment.get_template("report.html.j2")
+
+
+def _without_secrets(value: Any) -> Any:
+    """A report gets sent around. Markup is left alone: its text has been through here already."""
+    return redact(value) if type(value) is str and "://" in value else value

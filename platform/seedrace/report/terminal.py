@@ -1,0 +1,175 @@
+"""Results on a terminal. Users' text goes into `Text`, so it is never read as markup."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from seedrace.redaction import redact
+from seedrace.results.model import ConfigResult, Ranking, Result
+from seedrace.results.wording import duration, listing, number, plural, value_text
+
+ROWS = 20
+_STYLES = {"running": "cyan", "cut": "dim", "out": "red", "pending": "dim"}
+_SEED_MARKS = {"finished": "●", "running": "◐", "pending": "○", "cut": "·", "diverged": "✗", "failed": "✗"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Without secrets, and without the control characters that a terminal would obey."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", redact(text)), style)
+
+
+def ranking_table(ranking: Ranking, configs: Sequence[ConfigResult], *, full_run: int | None = None) -> Table:
+    """With `full_run`, the iterations of one, it shows progress in place of intervals."""
+    keys = list(dict.fromkeys(key for config in configs for key in config.params))
+    short = [key.rpartition(".")[2] for key in keys]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table.add_column("config", no_wrap=True)
+    for heading in short if len(set(short)) == len(short) else keys:
+        table.add_column(plain(heading), overflow="fold")
+    table.add_column("seeds", no_wrap=True)
+    table.add_column("score", justify="right", no_wrap=True)
+    table.add_column("progress" if full_run else "95% interval", no_wrap=True)
+    table.add_column("", overflow="fold")
+    for config in configs:
+        marks = "".join(_SEED_MARKS[run.state] for run in config.runs)
+        table.add_row(
+            config.id,
+            *(plain(value_text(config.params.get(key, ""))[:60]) for key in keys),
+            marks if len(marks) <= 10 else str(len(marks)),
+            number(config.score),
+            _bar(config, full_run)
+            if full_run
+            else " to ".join(number(end, 3) for end in config.interval or ()),
+            _standing(ranking, config),
+            style="bold green" if config.id == ranking.leader else _STYLES.get(config.state),
+        )
+    if hidden := len(ranking.configs) - len(configs):
+        table.caption, table.caption_justify = f"and {hidden:,} more", "left"
+    return table
+
+
+def _bar(config: ConfigResult, full_run: int) -> str:
+    done = sum(run.iterations for run in config.runs) / (full_run * len(config.runs))
+    return f"{'━' * round(10 * done):<10} {done:4.0%}"
+
+
+def _standing(ranking: Ranking, config: ConfigResult) -> str:
+    if config.id == ranking.leader:
+        return "winner" if ranking.verdict == "winner" else "leader"
+    if config.state == "cut":
+        return f"dropped at {config.cut_at}" if config.cut_at else "dropped"
+    if config.finalist:
+        beaten = any(rival.beaten for rival in ranking.evidence.rivals if rival.id == config.id)
+        return "finalist, beaten" if beaten else "finalist"
+    at_rest = config.state == "running" and not any(run.state == "running" for run in config.runs)
+    return "" if config.state == "finished" or at_rest else config.state
+
+
+def progress_line(result: Result) -> str:
+    runs = Counter(run.state for config in result.configs for run in config.runs)
+    parts = [
+        f"{result.name}: {result.state}",
+        "runs: " + ", ".join(f"{n} {state}" for state, n in sorted(runs.items())),
+    ]
+    if result.state == "running" and result.leader:
+        parts.append(f"best {result.leader} {number(result.config(result.leader).score)}")
+    if result.seconds_left is not None:
+        parts.append(f"about {duration(result.seconds_left)} left")
+    return " | ".join(parts)
+
+
+def activities(result: Result) -> list[str]:
+    """What is being waited for."""
+    runs: dict[str, list[str]] = {}
+    for run in (run for config in result.configs for run in config.runs if run.activity):
+        runs.setdefault(str(run.activity), []).append(run.id)
+    return [*filter(None, [result.waiting]), *(f"{listing(ids, 3)}: {text}" for text, ids in runs.items())]
+
+
+def progress_view(result: Result, rows: int = ROWS) -> RenderableType:
+    """The configs in training, and as many of the best others as fit."""
+    urgent = sorted(result.configs, key=lambda config: not any(run.state == "running" for run in config.runs))
+    shown = {config.id for config in urgent[:rows]}
+    return Group(
+        plain(_heading(result), "bold"),
+        ranking_table(
+            result, [config for config in result.configs if config.id in shown], full_run=result.iterations
+        ),
+        *(plain(text, "yellow") for text in activities(result)),
+        plain(progress_line(result)),
+    )
+
+
+def status_view(result: Result) -> Iterator[RenderableType]:
+    yield from remarks(result.warnings, ())
+    yield from _failures(result)
+    yield progress_view(result)
+    if result.error:
+        yield plain(result.error, "red")
+    elif result.state == "finished":
+        yield plain(result.explanation[0], "bold")
+    elif result.state != "running":
+        yield plain("Run the same `seedrace run` command again to continue.")
+
+
+def _heading(ranking: Ranking) -> str:
+    return f"{ranking.name}, by {ranking.metric} ({'higher' if ranking.mode == 'max' else 'lower'} is better)"
+
+
+def remarks(warnings: Sequence[str], notes: Sequence[str]) -> Iterator[Text]:
+    yield from (plain(f"Note: {note}", "dim") for note in notes)
+    yield from (plain(f"Warning: {warning}", "yellow") for warning in warnings)
+
+
+def ranking_view(ranking: Ranking) -> Iterator[RenderableType]:
+    yield from remarks(ranking.warnings, ranking.notes)
+    yield from _failures(ranking)
+    yield Text()
+    yield plain(_heading(ranking), "bold")
+    yield ranking_table(ranking, ranking.configs[:ROWS])
+    yield Text()
+    yield plain(ranking.explanation[0], "bold")
+    yield from map(plain, ranking.explanation[1:])
+
+
+def _failures(ranking: Ranking) -> Iterator[Text]:
+    failed: dict[str, list[tuple[str, str | None]]] = {}
+    for run in (run for config in ranking.configs for run in config.runs if run.failure):
+        failed.setdefault(str(run.failure), []).append((run.id, run.hint))
+    for failure, runs in list(failed.items())[:5]:
+        yield plain(
+            f"{listing([run_id for run_id, _ in runs], 3)}: {failure.rstrip('.')}. {runs[0][1] or ''}", "red"
+        )
+
+
+def result_view(result: Result) -> Iterator[RenderableType]:
+    yield from ranking_view(result)
+    yield Text()
+    yield from (Text.assemble((f"{label:<12}", "dim"), plain(text)) for label, text in _facts(result))
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    out, compute = shlex.quote(result.out), result.compute
+    if result.state == "finished":
+        yield (
+            "Compute",
+            f"{plural(compute.iterations, 'iteration')} in {duration(compute.seconds)} of worker time; "
+            f"saved {max(0, compute.saved):.0%} of the full grid's {compute.grid_iterations:,}",
+        )
+    else:
+        yield "State", progress_line(result)
+    if result.leader and (best := result.best_runs(result.leader)):
+        yield "Checkpoint", str(best[0].checkpoint)
+    yield "Report", f"{result.out.partition('?')[0].rstrip('/')}/report.html"
+    served = (result.mlflow.uri or "").startswith("http") and result.mlflow.url
+    yield "MLflow", served or f"seedrace ui {out}"
+    if result.state in ("stopped", "interrupted"):
+        yield "Continue", "run the same command again"
+    elif result.verdict == "undecided" and result.evidence.rivals and result.evidence.detectable_gap:
+        yield "More seeds", f"seedrace extend {out} --seeds {min(result.evidence.detectable_gap)}"

@@ -1,0 +1,1 @@
+"""What a sweep found, as typed data and in plain words."""

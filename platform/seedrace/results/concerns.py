@@ -1,0 +1,68 @@
+"""What a reader should know before trusting a sweep's scores."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from seedrace.race.board import Config, Run
+from seedrace.race.scores import window
+from seedrace.race.standings import Standings
+from seedrace.race.trend import Trend, trend
+from seedrace.record.events import Noted
+from seedrace.record.state import SweepRecord, key_of
+from seedrace.results.wording import listing, plural
+
+
+def scale_changes(record: SweepRecord, run: Run) -> list[Noted]:
+    """The run's marks that concern the ranking metric."""
+    marks = record.logs[key_of(run)].marks
+    return [mark for mark in marks if any(fnmatchcase(record.metric, glob) for glob in mark.metrics)]
+
+
+def trend_of(record: SweepRecord, config: Config) -> Trend | None:
+    """Over the longest stretch in which the metric kept its scale."""
+    curves = []
+    for run in config.runs:
+        changes = [mark.iteration for mark in scale_changes(record, run)]
+        starts = [sum(iteration < change for iteration in run.curve.iterations) for change in changes]
+        bounds = zip([0, *starts], [*starts, len(run.curve.values)], strict=True)
+        curves.append(max((run.curve.values[start:end] for start, end in bounds), key=len))
+    return None if config.out else trend(curves)
+
+
+def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
+    board, leader = record.board, standings.leader
+    runs = [board.run(*key) for key in list(record.logs)]
+    if out := [record.config_id(config.index) for config in board.configs if config.out]:
+        everyone = (
+            "All configs are" if len(out) == len(board.configs) else f"{plural(len(out), 'config')} went"
+        )
+        yield f"{everyone} out after a run failed or diverged: {listing(out)}."
+    if leader and leader.cut:
+        yield "Every config that passed the rungs went out, so the leader is one that was dropped early."
+    if any(run.state == "finished" and run.scored is run.warm_up and run.warm_up.values for run in runs):
+        yield f"Runs ended while {record.metric} was warming up, so their scores mean little. Train longer."
+    yield from dict.fromkeys(text for run in runs for text in _straddles(record, run))
+    if leader and record.state == "finished" and trend_of(record, leader) == "worsening":
+        yield f"The leader's {record.metric} got worse as it trained. Check the mode and the ranges."
+
+
+def notes_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
+    leader = standings.leader
+    if leader and record.state == "finished" and trend_of(record, leader) == "flat":
+        yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
+    if shared := sum(log.shared_gpu for log in record.logs.values()):
+        yield f"{plural(shared, 'run')} shared a GPU, so their steps/s are not comparable."
+
+
+def _straddles(record: SweepRecord, run: Run) -> Iterator[str]:
+    """A score that averages values from both sides of a change of scale, or a cut made before one."""
+    iterations = run.scored.iterations
+    for mark in scale_changes(record, run):
+        change = f"{record.metric} changes scale at iteration {mark.iteration} ({mark.text.rstrip('.')})"
+        advice = "Rank on a metric that it leaves alone, or move the rungs."
+        for end in (*record.board.rules.rungs, record.board.rules.iterations):
+            count = sum(iteration <= end for iteration in iterations)
+            if count and iterations[count - window(count)] < mark.iteration <= end <= run.iteration:
+                yield f"{change}, so the scoring window that ends at iteration {end} straddles it. {advice}"
+            elif end < mark.iteration:
+                yield f"{change}, after the rung at {end}, so the race straddles it. {advice}"

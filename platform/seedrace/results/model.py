@@ -1,0 +1,127 @@
+"""The result that `--json` prints and the Python API returns. Scores are in the metric's own sign."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class RunResult(BaseModel):
+    id: str
+    seed: int | None
+    state: Literal["pending", "running", "finished", "cut", "diverged", "failed"]
+    iterations: int = 0
+    score: float | None = None
+    first: dict[str, float | None] = {}
+    last: dict[str, float | None] = {}
+    checkpoint: str | None = None
+    failure: str | None = None
+    hint: str | None = None
+    activity: str | None = None
+    """What it is waiting for, if anything."""
+    device: str | None = None
+    seconds: float = 0
+    shared_gpu: bool = False
+    """Its steps per second are not comparable with another run's."""
+    spare: bool = False
+    """Started ahead on an idle worker, and in no score."""
+
+
+class ConfigResult(BaseModel):
+    id: str
+    params: dict[str, Any]
+    """The searched keys."""
+    score: float | None
+    state: Literal["pending", "running", "finished", "cut", "out"]
+    runs: list[RunResult]
+    seeds: int = 0
+    """How many the score is the mean of."""
+    interval: tuple[float, float] | None = None
+    """95%, over seeds."""
+    finalist: bool = False
+    cut_at: int | None = None
+    trend: Literal["improving", "flat", "worsening"] | None = None
+
+
+class Rival(BaseModel):
+    id: str
+    gap: float
+    """How far the leader is ahead, whichever the mode."""
+    p: float | None
+    beaten: bool
+
+
+class Evidence(BaseModel):
+    rivals: list[Rival] = []
+    most_behind: float | None = None
+    """The most that the leader could be behind a rival."""
+    seed_sd: float | None = None
+    """Pooled over the finalists."""
+    detectable_gap: dict[int, float] = {}
+    """By the number of seeds that each finalist would have."""
+    looks: int = 1
+
+
+class Ranking(BaseModel):
+    """What a sweep and a table of runs made elsewhere have in common."""
+
+    name: str
+    metric: str
+    mode: Literal["max", "min"]
+    leader: str | None
+    verdict: Literal["winner", "undecided"]
+    explanation: list[str]
+    """The verdict in plain words, a sentence to an item, the headline first."""
+    evidence: Evidence
+    warnings: list[str]
+    notes: list[str] = []
+    configs: list[ConfigResult]
+    """Best first."""
+
+    def config(self, config_id: str | None) -> ConfigResult:
+        return {config.id: config for config in self.configs}[str(config_id)]
+
+    def best_runs(self, config_id: str | None) -> list[RunResult]:
+        """A config's finished runs, or failing those any with a checkpoint, best first."""
+        runs = [run for run in self.config(config_id).runs if run.checkpoint and not run.spare]
+        runs = [run for run in runs if run.state == "finished"] or runs
+        sign = -1 if self.mode == "max" else 1
+        return sorted(runs, key=lambda run: (run.score is None, sign * (run.score or 0)))
+
+
+class Compute(BaseModel):
+    iterations: int
+    """Trained so far, over all runs."""
+    grid_iterations: int
+    """What every config would take at full length with as many seeds as the best."""
+    seconds: float
+    """Summed over runs."""
+
+    @property
+    def saved(self) -> float:
+        return 1 - self.iterations / self.grid_iterations
+
+
+class MlflowLink(BaseModel):
+    uri: str | None = None
+    experiment_id: str | None = None
+    url: str | None = None
+    """The sweep's curves, grouped by config. For the embedded store, `seedrace ui` serves it."""
+    compare_url: str | None = None
+    run_id: str | None = None
+    complete: bool = False
+    """Whether MLflow has the whole record."""
+    problem: str | None = None
+
+
+class Result(Ranking):
+    state: Literal["running", "finished", "stopped", "interrupted", "failed"]
+    out: str
+    trainer: str
+    iterations: int
+    rungs: list[int]
+    compute: Compute
+    mlflow: MlflowLink = MlflowLink()
+    error: str | None = None
+    waiting: str | None = None
+    """Why runs that are ready have no worker."""
+    seconds_left: float | None = None

@@ -1,0 +1,58 @@
+"""Results read from a sweep folder. `status.json` spares a reader the journal, however long that is."""
+
+from contextlib import suppress
+
+from seedrace.record import lease
+from seedrace.record.store import Store
+from seedrace.redaction import redact
+from seedrace.results.model import MlflowLink, Result
+
+STATUS_FILE = "status.json"
+LINK_FILE = "mlflow.json"
+
+
+def write_status(store: Store, result: Result) -> None:
+    store.write(STATUS_FILE, redact(result.model_dump_json()).encode())
+
+
+def write_link(store: Store, link: MlflowLink) -> None:
+    store.write(LINK_FILE, redact(link.model_dump_json(indent=1)).encode())
+
+
+def read_link(store: Store) -> MlflowLink:
+    with suppress(ValueError):
+        return MlflowLink.model_validate_json(store.read(LINK_FILE) or b"")
+    return MlflowLink()
+
+
+def read_status(store: Store) -> Result:
+    """The driver's latest summary, which is at most a few seconds behind the journal."""
+    driven = lease.live_holder(store) is not None
+    with suppress(ValueError):
+        result = Result.model_validate_json(store.read(STATUS_FILE) or b"")
+        if result.out == str(store):  # A folder that has moved has other checkpoint paths.
+            return completed(result, store, driven=driven)
+    return read_result(store)
+
+
+def read_result(store: Store) -> Result:
+    # `status` seldom needs these, and is quicker without them.
+    from seedrace.record.state import SweepRecord
+    from seedrace.results.summary import summarise
+
+    driven = lease.live_holder(store) is not None
+    return completed(summarise(SweepRecord.read(store), store), store, driven=driven)
+
+
+def completed(result: Result, store: Store, *, driven: bool) -> Result:
+    """Add what the journal cannot know: whether its driver lives, and where MLflow stands."""
+    result.mlflow = read_link(store)
+    if result.mlflow.problem:
+        result.warnings.append(
+            f"MLflow is behind: {result.mlflow.problem} Nothing is lost: `seedrace sync` sends what it lacks."
+        )
+    if result.state == "running" and not driven:
+        result.state, result.waiting, result.seconds_left = "interrupted", None, None
+        for run in (run for config in result.configs for run in config.runs if run.state == "running"):
+            run.state, run.activity = "pending", None
+    return result
