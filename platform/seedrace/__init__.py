@@ -1,0 +1,52 @@
+"""Race reinforcement-learning configs across seeds, and name a winner only when the seeds support one.
+
+The names in `__all__`, with `seedrace.testing`, are the public API. They load on first use, so that
+a trainer can import this package on a machine that has no Ray or MLflow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from seedrace.errors import InputError, ParamError, SeedraceError
+from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, SweepInfo, Trainer
+
+if TYPE_CHECKING:
+    from seedrace.api.planning import check
+    from seedrace.api.sweeps import extend, load, run
+    from seedrace.race.replay import Replay, replay
+    from seedrace.results.model import ConfigResult, Result, RunResult
+
+__all__ = [
+    "Clip",
+    "ConfigResult",
+    "InputError",
+    "ParamError",
+    "Plan",
+    "Provisional",
+    "Replay",
+    "Result",
+    "RunContext",
+    "RunResult",
+    "SeedraceError",
+    "SweepInfo",
+    "Trainer",
+    "check",
+    "extend",
+    "load",
+    "replay",
+    "run",
+]
+
+_LAZY = {
+    "api.planning": ("check",),
+    "api.sweeps": ("extend", "load", "run"),
+    "race.replay": ("Replay", "replay"),
+    "results.model": ("ConfigResult", "Result", "RunResult"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"seedrace.{module}"), name)
+    raise AttributeError(f"module 'seedrace' has no attribute '{name}'")

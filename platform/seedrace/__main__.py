@@ -1,0 +1,3 @@
+from seedrace.cli import main
+
+main()

@@ -1,0 +1,117 @@
+"""Opening a folder for a sweep: a new one, or the same sweep again."""
+
+import json
+import os
+import re
+import subprocess
+import time
+import uuid
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from seedrace.api.planning import Planned
+from seedrace.errors import InputError
+from seedrace.record.header import Header, find_header, read_header, write_header
+from seedrace.record.state import SweepRecord
+from seedrace.record.store import Store
+from seedrace.redaction import redact
+from seedrace.results.wording import value_text
+from seedrace.spec.keys import leaves
+from seedrace.spec.sweep import MAY_CHANGE, Sweep
+
+PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
+_OWN_NAMES = ("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop")
+
+
+def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
+    store = Store(out or Path("sweeps", re.sub(r"[^\w.-]+", "-", sweep.name).strip(".-") or "sweep"))
+    if store.local and {"runtime_resources", "working_dir_files"} <= set(store.local.parts):
+        raise InputError(
+            f"{store} is in the Ray job's temporary directory, and would vanish with it. "
+            "Give --out an absolute path that every node mounts, or s3://bucket/folder."
+        )
+    if find_header(store) is None and (taken := [name for name in store.names() if name in _OWN_NAMES]):
+        raise InputError(
+            f"{store} is not a sweep, and its '{taken[0]}' would be overwritten. Choose another --out."
+        )
+    return store
+
+
+def open_record(store: Store, planned: Planned) -> SweepRecord:
+    """The caller holds the lease."""
+    stored = find_header(store)
+    if stored and _continues(store, planned):
+        sweep = planned.sweep.model_copy(update={"name": stored.sweep.name})
+        write_header(store, stored.model_copy(update={"sweep": sweep, "base": str(planned.file.base)}))
+    else:
+        for name in ("runs", "journal", "status.json"):
+            store.remove(name)
+        write_header(store, _new_header(planned))
+    return SweepRecord.read(store)
+
+
+def _continues(store: Store, planned: Planned) -> bool:
+    """False if the folder holds another sweep that never trained, and so has nothing to lose."""
+    named = "name" in planned.file.document.data
+    changes = differences(read_header(store).sweep, planned.sweep, ignored=() if named else ("name",))
+    if not changes:
+        return True
+    record = SweepRecord.read(store)
+    if not record.metrics:
+        return False
+    if changes.keys() <= {"metric", "mode"} and record.metric not in record.metrics:
+        return True  # No decision was based on the metric that it replaces.
+    raise InputError(
+        f"{store} holds a different sweep:\n"
+        + "".join(f"  {key}: {change}\n" for key, change in changes.items())
+        + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change."
+    )
+
+
+def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[str, str]:
+    def stored_form(sweep: Sweep) -> dict[str, Any]:
+        written = json.loads(redact(json.dumps(sweep.model_dump(exclude={*MAY_CHANGE, *ignored}))))
+        return {key: value for key, value in leaves(written) if value != {}}
+
+    old, new = stored_form(stored), stored_form(given)
+    pairs = {key: (old.get(key, "not set"), new.get(key, "not set")) for key in old | new}
+    return {
+        key: f"was {value_text(was)}, now {value_text(now)}"
+        for key, (was, now) in pairs.items()
+        if not _same(was, now)
+    }
+
+
+def _same(first: Any, second: Any) -> bool:
+    """4 is 4.0, and NaN is NaN."""
+    return bool(first == second or repr(first) == repr(second))
+
+
+def _new_header(planned: Planned) -> Header:
+    versions = {}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return Header(
+        id=uuid.uuid4().hex[:16],
+        created=time.time(),
+        sweep=planned.sweep,
+        configs=planned.configs,
+        order=list(planned.sweep.rules.order),
+        base=str(planned.file.base),
+        warnings=planned.warnings,
+        notes=planned.notes,
+        versions=versions,
+        commit=_git_commit(planned.file.base) or _git_commit(Path.cwd()),
+    )
+
+
+def _git_commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, check=True, timeout=10
+        ).stdout.strip()
+    return None

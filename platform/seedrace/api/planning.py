@@ -1,0 +1,136 @@
+"""Everything that can be known about a sweep before it trains."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from seedrace.errors import InputError, ParamError
+from seedrace.race.verdict import MIN_SEEDS
+from seedrace.redaction import redact
+from seedrace.spec.keys import overlap
+from seedrace.spec.loading import Source, SweepFile, load_sweep
+from seedrace.spec.problems import first_problem
+from seedrace.spec.sweep import Sweep
+from seedrace.trainers.interface import Plan, SweepInfo
+from seedrace.trainers.registry import find_trainer, typed_params
+
+
+@dataclass(frozen=True)
+class Planned:
+    file: SweepFile
+    sweep: Sweep
+    """With its metric, its mode and what the trainer added."""
+    configs: list[dict[str, Any]]
+    warnings: list[str]
+    notes: list[str]
+    estimate: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        document = {
+            "sweep": self.sweep.model_dump(mode="json"),
+            "configs": self.configs,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "estimate": self.estimate,
+        }
+        safe: dict[str, Any] = json.loads(redact(json.dumps(document)), parse_constant=lambda name: None)
+        return safe
+
+
+def check(sweep: Source, *, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """Validate a sweep file or dict with no cluster. Returns what `seedrace check --json` prints."""
+    return plan_sweep(load_sweep(sweep, overrides), starting=False).as_json()
+
+
+def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
+    sweep = file.sweep
+    try:
+        trainer = find_trainer(sweep.trainer, file.base)
+    except InputError as error:
+        raise file.document.error("trainer", str(error)) from None
+    configs = sweep.draw()
+    plan = _ask_trainer(trainer, file, configs, starting)
+    metric, mode = _ranking(trainer, plan, file)
+    given = [*sweep.params, *sweep.search]
+    added = {
+        key: value for key, value in plan.params.items() if not any(overlap(key, other) for other in given)
+    }
+    sweep = sweep.model_copy(update={"metric": metric, "mode": mode, "params": sweep.params | added})
+    return Planned(
+        file,
+        sweep,
+        configs,
+        warnings=[*plan.warnings, *_warnings(file.sweep, configs, typed=hasattr(trainer, "Params"))],
+        notes=[*plan.notes, *_notes(sweep)],
+        estimate=_size(sweep) | plan.estimate,
+    )
+
+
+def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], starting: bool) -> Plan:
+    sweep = file.sweep
+    try:
+        info = SweepInfo(
+            configs=[typed_params(trainer, sweep.params_at(point)) for point in configs],
+            iterations=sweep.iterations,
+            searched=frozenset(sweep.search),
+            metric=sweep.metric,
+            rungs=sweep.rules.rungs,
+            workers=sweep.resources.workers,
+            starting=starting,
+            base=file.base,
+        )
+        return trainer.plan(info) if hasattr(trainer, "plan") else Plan()
+    except ValidationError as error:
+        raise file.param_error(*first_problem(error, trainer.Params)) from None
+    except ParamError as error:
+        raise file.param_error(error.key, error.problem) from None
+
+
+def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:
+    class_metric = getattr(trainer, "metric", None)
+    known_modes = {class_metric: getattr(trainer, "mode", None), plan.metric: plan.mode}
+    if (metric := file.sweep.metric or plan.metric or class_metric) is None:
+        raise file.document.error(
+            "metric",
+            "the trainer names none to rank on. Add 'metric: NAME', and 'mode: max' or 'mode: min'.",
+        )
+    if (mode := file.sweep.mode or known_modes.get(metric)) not in ("max", "min"):
+        raise file.document.error("metric", f"is a higher {metric} better? Add 'mode: max' or 'mode: min'.")
+    return metric, str(mode)
+
+
+def _size(sweep: Sweep) -> dict[str, Any]:
+    rules = sweep.rules
+    seeds = [rules.start_seeds] * len(rules.order)
+    for places, count in rules.rounds:
+        seeds[:places] = [count] * len(seeds[:places])
+    return {"configs": len(seeds), "runs": sum(seeds), "iterations_at_most": sum(seeds) * sweep.iterations}
+
+
+def _warnings(sweep: Sweep, configs: list[dict[str, Any]], *, typed: bool) -> Iterator[str]:
+    if repeats := len(configs) - len(set(map(repr, configs))):
+        yield f"{repeats} of the {len(configs)} configs repeat another. Use grid for keys with few values."
+    if (
+        "samples" in sweep.model_fields_set
+        and sweep.samples != 8
+        and all("grid" in axis for axis in sweep.search.values())
+    ):
+        yield "'samples' has no effect, because no key is drawn: a grid is always run whole."
+    if "seed" in sweep.params:
+        yield "params.seed is the same for every run. A run's own seed comes from 'seeds', as run.seed."
+    for key, value in sweep.params.items():
+        if not typed and isinstance(value, str) and value.lower() in ("yes", "no", "on", "off"):
+            yield f"params.{key} is the text '{value}'. For a switch, write true or false."
+
+
+def _notes(sweep: Sweep) -> Iterator[str]:
+    rules = sweep.rules
+    if sweep.asha and 1 < len(rules.order) <= sweep.asha.protect:
+        yield f"No config will be dropped: 'protect: {sweep.asha.protect}' keeps a sweep this small whole."
+    if len(rules.seeds) < MIN_SEEDS and len(rules.order) > 1:
+        yield f"A winner needs {MIN_SEEDS} seeds, so this sweep will end undecided."
+    if sweep.sampler == "tpe":
+        yield "TPE chooses each config as the race goes; the ones listed beforehand are Sobol's draws."

@@ -1,0 +1,126 @@
+"""Running, extending, stopping and reading sweeps."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from seedrace.api.folders import open_record, store_for
+from seedrace.api.planning import plan_sweep
+from seedrace.api.session import Ending, SweepSession
+from seedrace.errors import InputError
+from seedrace.race.rules import MAX_SEEDS
+from seedrace.race.standings import standings
+from seedrace.record.events import Extended
+from seedrace.record.header import read_header
+from seedrace.record.lease import Lease, live_holder, request_stop
+from seedrace.record.state import SweepRecord
+from seedrace.record.store import Store
+from seedrace.redaction import MASK
+from seedrace.report.live import Display
+from seedrace.results.model import Result
+from seedrace.results.stored import read_result, read_status
+from seedrace.spec.loading import Source, load_sweep
+
+Out = str | os.PathLike[str]
+
+
+def run(
+    sweep: Source,
+    out: Out | None = None,
+    *,
+    overrides: Iterable[str] = (),
+    address: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Run a sweep file or dict, or resume it if `out` holds it already. `overrides` are as for `--set`.
+
+    Bad input raises InputError. A sweep that fails or is stopped is returned with that state.
+    """
+    return _result(conduct(sweep, out, overrides, address, sys.stderr if progress else None))
+
+
+def extend(out: Out, seeds: int, *, address: str | None = None, progress: bool = True) -> Result:
+    """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again."""
+    return _result(conduct_extension(out, seeds, address, sys.stderr if progress else None))
+
+
+def load(out: Out) -> Result:
+    """The result of the sweep in `out`, as far as it has come."""
+    return read_result(Store(out))
+
+
+def _result(ending: Ending) -> Result:
+    if isinstance(ending.error, InputError):
+        raise ending.error
+    if ending.by_keyboard:
+        raise KeyboardInterrupt
+    return ending.result
+
+
+def conduct(
+    source: Source, out: Out | None, overrides: Iterable[str], address: str | None, stream: TextIO | None
+) -> Ending:
+    file = load_sweep(source, overrides)
+    store = store_for(out, file.sweep)
+    planned = plan_sweep(file, starting=True)
+    with Display(stream) as display, Lease(store, display.say) as lease:
+        return SweepSession(planned.sweep, store, open_record(store, planned), lease, display).conduct(
+            address
+        )
+
+
+def conduct_extension(out: Out, seeds: int, address: str | None, stream: TextIO | None) -> Ending:
+    store = Store(out)
+    read_header(store)
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"--seeds is how many each config should end with, from 1 to {MAX_SEEDS}.")
+    with Display(stream) as display, Lease(store, display.say) as lease:
+        record = SweepRecord.read(store)
+        opening = _extension(record, seeds)
+        if opening or record.state != "finished":
+            _check_trainable(record)
+        else:
+            display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
+        return SweepSession(record.sweep, store, record, lease, display).conduct(address, opening)
+
+
+def _check_trainable(record: SweepRecord) -> None:
+    """Runs that failed for want of an input would put the finalists out."""
+    if secret := [key for key, value in record.sweep.params.items() if MASK in str(value)]:
+        raise InputError(
+            f"params.{secret[0]} held a password or token, which is not stored, so this sweep cannot be "
+            "extended. Have the trainer read it from the environment."
+        )
+    stored = load_sweep(record.sweep.model_dump())
+    plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
+
+
+def _extension(record: SweepRecord, seeds: int) -> list[Extended]:
+    if record.state != "finished":
+        if record.looks > 1 and seeds <= max(config.seeds for config in record.board.configs):
+            return []  # An extension that was interrupted goes on, as the same look.
+        raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
+    ranked = standings(record.board)
+    if ranked.leader is None or (verdict := ranked.verdict()) is None:
+        raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
+    chosen = [
+        index
+        for index in (ranked.leader.index, *verdict.unbeaten)
+        if record.board.configs[index].seeds < seeds
+    ]
+    return [Extended(chosen, seeds)] if chosen else []
+
+
+def stop(out: Out) -> Result:
+    """Ask the driver to checkpoint and end, and wait until it has."""
+    store = Store(out)
+    read_header(store)
+    if holder := live_holder(store):
+        request_stop(store, holder)
+        while (latest := live_holder(store)) and latest.token == holder.token:
+            time.sleep(0.2)
+    return read_status(store)

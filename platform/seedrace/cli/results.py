@@ -1,0 +1,107 @@
+"""The commands that show and compare results."""
+
+import signal
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seedrace.cli.output import Folder, Json, output
+
+Uri = Annotated[
+    str | None,
+    typer.Option(help="An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else the sweep's own."),
+]
+
+
+class Mode(StrEnum):
+    max = "max"
+    min = "min"
+
+
+def report(
+    folder: Folder,
+    csv: Annotated[
+        bool, typer.Option("--csv", help="Print a row for each run, as CSV, and write it to runs.csv.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the ranking and the verdict, and write report.html."""
+    from seedrace.api.reports import write_report
+    from seedrace.record.store import Store
+    from seedrace.report.terminal import result_view
+
+    with output(as_json) as out:
+        result, table = write_report(Store(folder), csv=csv)
+        if table and not as_json:
+            out.stream.write(table)
+        else:
+            out.print(result, result_view(result))
+
+
+def compare(
+    file: Annotated[Path, typer.Argument(metavar="RUNS.csv", help="A row for each run.")],
+    by: Annotated[
+        list[str], typer.Option(metavar="COL", help="The column that names a config. May be repeated.")
+    ],
+    metric: Annotated[str, typer.Option(metavar="COL", help="The column that holds the score.")],
+    mode: Annotated[Mode, typer.Option(help="Whether higher or lower is better.")] = Mode.max,
+    as_json: Json = False,
+) -> None:
+    """Give the same verdict for runs that were made elsewhere."""
+    from seedrace.report.terminal import ranking_view
+    from seedrace.results.compare import compare_runs
+
+    with output(as_json) as out:
+        ranking = compare_runs(file, by, metric, "max" if mode is Mode.max else "min")
+        out.print(ranking, ranking_view(ranking))
+
+
+def sync(folder: Folder, uri: Uri = None, as_json: Json = False) -> None:
+    """Send MLflow whatever it lacks of a sweep."""
+    from seedrace.api import mlflow_views
+    from seedrace.record.store import Store
+
+    with output(as_json) as out:
+        store = Store(folder)
+        link = mlflow_views.sync(store, mlflow_views.known_target(store, uri))
+        out.print(link, [f"MLflow at {link.uri} has the whole sweep."])
+
+
+def ui(
+    folder: Folder,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any that is free.")
+    ] = None,
+    uri: Uri = None,
+    as_json: Json = False,
+) -> None:
+    """Link to the sweep's curves and finalists in MLflow, serving it if it has no server."""
+    from seedrace.api import mlflow_views
+    from seedrace.record.store import Store
+    from seedrace.tracking.server import serving
+
+    with output(as_json) as out:
+        store = Store(folder)
+        target = mlflow_views.known_target(store, uri)
+        link = mlflow_views.current_link(store, target)
+
+        def show(site: str, *more: str) -> None:
+            curves, finalists = (
+                url and url.replace(target.site, site, 1) for url in (link.url, link.compare_url)
+            )
+            lines = [
+                f"Curves by config:  {curves}",
+                *([f"Finalists:         {finalists}"] if finalists else []),
+            ]
+            out.print(link.model_copy(update={"url": curves, "compare_url": finalists}), [*lines, *more])
+
+        if target.is_server:
+            show(target.site)
+            return
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Each must take the server along.
+            signal.signal(number, signal.default_int_handler)
+        with serving(target, port) as (site, server):
+            show(site, "Serving MLflow until Ctrl-C.")
+            server.wait()

@@ -1,0 +1,123 @@
+"""The commands that start, watch and stop a sweep."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from seedrace.cli.output import Folder, Json, Output, output
+
+if TYPE_CHECKING:
+    from seedrace.api.planning import Planned
+    from seedrace.api.session import Ending
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one key, as in --set params.learning_rate=3e-4."),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(help="A Ray head to join. Default: RAY_ADDRESS, else a private Ray on this machine."),
+]
+
+
+def init(
+    example: Annotated[str | None, typer.Argument(help="Its name.")] = None, as_json: Json = False
+) -> None:
+    """List the example sweep files, or write one here."""
+    from seedrace.api.examples import description, examples, write_example
+
+    with output(as_json) as out:
+        if example:
+            file = write_example(example, Path())
+            out.print({"file": str(file)}, [f"Wrote {file}. Next: seedrace run {file}"])
+        else:
+            listed = {name: description(file) for name, file in examples().items()}
+            lines = [f"{name:<{max(map(len, listed))}}  {text}" for name, text in listed.items()]
+            out.print({"examples": listed}, [*lines, "", "Write one with: seedrace init NAME"])
+
+
+def check(file: File, overrides: Overrides = None, as_json: Json = False) -> None:
+    """Validate a sweep file with no cluster, and print it resolved, with its size and warnings."""
+    from seedrace.api.planning import plan_sweep
+    from seedrace.spec.loading import load_sweep
+
+    with output(as_json) as out:
+        planned = plan_sweep(load_sweep(file, overrides or ()), starting=False)
+        out.print(planned.as_json(), _plan_view(planned))
+
+
+def _plan_view(planned: "Planned") -> Iterator[Any]:
+    from seedrace.report.terminal import remarks
+    from seedrace.results.wording import size, value_text
+    from seedrace.spec.writing import to_yaml
+
+    yield to_yaml(planned.sweep)
+    for key, value in planned.estimate.items():
+        text = f"{value:,}" if type(value) is int else value_text(value)
+        label = key.removesuffix("_bytes").replace("_", " ")
+        yield f"{label}: {size(value) if key.endswith('_bytes') else text}"
+    yield from remarks(planned.warnings, planned.notes)
+
+
+def run(
+    file: File,
+    folder: Annotated[
+        str | None,
+        typer.Option("--out", metavar="DIR", help="A path, or s3://bucket/folder. Default: sweeps/NAME."),
+    ] = None,
+    overrides: Overrides = None,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Start a sweep, or resume it if its folder holds it already."""
+    from seedrace.api.sweeps import conduct
+
+    with output(as_json) as out:
+        _conclude(conduct(file, folder, overrides or (), address, out.for_people), out)
+
+
+def extend(
+    folder: Folder,
+    seeds: Annotated[int, typer.Option(help="How many each should end with.")],
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Give the leader and its unbeaten rivals more seeds, and judge again."""
+    from seedrace.api.sweeps import conduct_extension
+
+    with output(as_json) as out:
+        _conclude(conduct_extension(folder, seeds, address, out.for_people), out)
+
+
+def _conclude(ending: "Ending", out: Output) -> None:
+    from seedrace.report.terminal import result_view
+
+    out.print(ending.result, result_view(ending.result) if ending.result.compute.seconds else ())
+    if ending.error:
+        raise ending.error
+    if ending.result.state != "finished":
+        raise typer.Exit(130)
+
+
+def status(folder: Folder, as_json: Json = False) -> None:
+    """Show a sweep's progress, from any terminal or machine."""
+    from seedrace.record.store import Store
+    from seedrace.report.terminal import status_view
+    from seedrace.results.stored import read_status
+
+    with output(as_json) as out:
+        result = read_status(Store(folder))
+        out.print(result, status_view(result))
+
+
+def stop(folder: Folder, as_json: Json = False) -> None:
+    """Checkpoint and stop a running sweep. `run` continues it later."""
+    from seedrace.api import sweeps
+    from seedrace.report.terminal import progress_line
+
+    with output(as_json) as out:
+        result = sweeps.stop(folder)
+        out.print(result, [progress_line(result)])
