@@ -1,0 +1,60 @@
+"""Recorded learning curves, and sweeps drawn from them, for the benchmarks that replay the race."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+TRAINED_SEEDS = 5
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    returns: np.ndarray
+    """[config, seed, report]. A diverged report counts as the table's worst value."""
+
+    @property
+    def truth(self) -> np.ndarray:
+        """Each config's last report, over all seeds."""
+        return self.returns[:, :, -1].mean(axis=1)
+
+    @property
+    def span(self) -> float:
+        return float(self.truth.max() - np.percentile(self.truth, 10))
+
+
+@dataclass(frozen=True)
+class Draw:
+    returns: np.ndarray
+    """The seeds that a rule may train."""
+    regrets: np.ndarray
+    """Of picking each config, on the other seeds, in percent of the table's span."""
+
+
+def arguments(description: str | None, draws: int) -> tuple[list[Table], int]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("curves", type=Path, help="a folder of .npz files with returns[config, seed, report]")
+    parser.add_argument("--draws", type=int, default=draws, help="for each table and setting")
+    given = parser.parse_args()
+    tables = []
+    for file in sorted(given.curves.glob("*.npz")):
+        returns = np.load(file)["returns"].astype(float)
+        tables.append(Table(file.stem, np.nan_to_num(returns, nan=np.nanmin(returns))))
+    if not tables:
+        parser.error(f"{given.curves} has no .npz files")
+    return tables, given.draws
+
+
+def draws(tables: list[Table], count: int, configs: int, *, top_quarter: bool = False) -> Iterator[Draw]:
+    generator = np.random.default_rng(0)
+    for table in tables:
+        truth, span = table.truth, table.span
+        pool = np.argsort(-truth)[: len(truth) // 4 if top_quarter else None]
+        for _ in range(count):
+            chosen = generator.choice(pool, configs, replace=False)
+            returns = table.returns[chosen][:, generator.permutation(table.returns.shape[1])]
+            held_out = returns[:, TRAINED_SEEDS:, -1].mean(axis=1)
+            yield Draw(returns[:, :TRAINED_SEEDS], 100 * (truth[chosen].max() - held_out) / span)
