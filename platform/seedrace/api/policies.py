@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -147,12 +148,16 @@ def play_rollout(file: Path, episode: int, video: Path) -> None:
 def export(choice: Choice, folder: Path) -> dict[str, Any]:
     """Write the best run's policy, with `policy.json` to describe it and `sweep.yaml` to train it again."""
     run, record = choice.runs[0], choice.record
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / "sweep.yaml").exists():
+    present = {file.name for file in folder.iterdir()} if folder.exists() else set()
+    if present and not present >= {"policy.json", "sweep.yaml"}:
         raise InputError(f"{folder} holds other files. Give --to a new folder.")
-    with choice.trainer(run, "export", "cpu") as trainer:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(), brief=True))
-        layout = trainer.export(folder)
+    # A policy that fails its trainer's check must not replace an earlier export.
+    with choice.trainer(run, "export", "cpu") as trainer, tempfile.TemporaryDirectory() as staged:
+        written = Path(staged, "export")
+        written.mkdir()
+        layout = trainer.export(written)
+        shutil.copytree(written, folder, dirs_exist_ok=True)
+    (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(), brief=True), encoding="utf-8")
     description = {
         "format": EXPORT_FORMAT,
         "sweep": record.sweep.name,

@@ -46,7 +46,7 @@ def export_onnx(
     difference = float(np.abs(actual - expected).max())
     if not np.allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE):
         raise SeedraceError(
-            f"{path} differs from the policy by {difference:.2g} in ONNX Runtime. Do not use it."
+            f"{path.name} differs from the policy by {difference:.2g} in ONNX Runtime, so it is not exported."
         )
     return {
         "file": path.name,

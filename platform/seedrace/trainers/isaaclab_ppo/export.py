@@ -46,7 +46,9 @@ def _inputs(policy: Any, observations: TensorDict) -> dict[str, torch.Tensor]:
 def _difference(actual: torch.Tensor, expected: torch.Tensor, path: Path) -> float:
     difference = (actual - expected).abs().max().item()
     if not torch.allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE):
-        raise SeedraceError(f"{path} differs from the policy by {difference:.2g}. Do not use it.")
+        raise SeedraceError(
+            f"{path.name} differs from the policy by {difference:.2g}, so it is not exported."
+        )
     return difference
 
 
