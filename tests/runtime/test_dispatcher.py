@@ -163,3 +163,22 @@ def test_a_resume_on_a_broken_machine_stops_and_its_victims_are_remembered(tmp_p
         broken.dispatcher.hear("a", Released(orders["a"].run, "failed", 0, Failure("exception", "no", "")))
         broken.dispatcher.hear("a", Idle())
     assert broken.dispatcher.error and len(broken.recorder.record.out_since_a_finish) == 5
+
+
+@pytest.mark.parametrize(
+    ("configs", "seeds", "finished", "blamed"),
+    [(3, 1, 1, True), (1, 2, 1, True), (3, 1, 2, False)],
+    ids=["two configs fail", "the only config fails", "one bad config was left till last"],
+)
+def test_a_small_sweep_resumed_on_a_broken_machine_stays_open(tmp_path, configs, seeds, finished, blamed):
+    keys = {"search": grid(configs), "seeds": seeds, "asha": False}
+    first = Stage(tmp_path, **keys)
+    for _ in range(finished):
+        first.train("a", first.instruct()["a"])
+    first.recorder.flush()
+    broken = Stage(tmp_path, **keys)
+    while orders := broken.instruct():
+        broken.dispatcher.hear("a", Released(orders["a"].run, "failed", 0, Failure("exception", "no", "")))
+        broken.dispatcher.hear("a", Idle())
+    assert broken.dispatcher.is_over
+    assert ("trained before" in str(broken.dispatcher.error)) == blamed

@@ -41,6 +41,8 @@ class Dispatcher:
         self._record, self._board = recorder.record, recorder.record.board
         self._deaths: Counter[RunKey] = Counter()
         self._first_runs: dict[Run, None] = {}
+        self._failed: dict[int, Failure] = {}
+        self._has_trained = False
         self.workers: dict[str, WorkerState] = {}
         self.demand = 0
         """How many runs are ready and have no worker."""
@@ -82,6 +84,7 @@ class Dispatcher:
                 self._start(worker, run, message)
             case Reported():
                 worker.pace, worker.heard = message.time - worker.heard, message.time
+                self._has_trained = True
                 self._recorder.add(message)
             case Saved():
                 del self._deaths[message.run]
@@ -216,8 +219,16 @@ class Dispatcher:
                 )
         self._recorder.add(released)
         self._decide(run.config)
-        if released.failure and (common := failures.in_common(self._record, list(self._first_runs))):
-            self.fail(common)
+        if released.failure:
+            self._failed.setdefault(run.config, released.failure)
+            if common := failures.in_common(self._record, list(self._first_runs)):
+                self.fail(common)
+        if (
+            self.is_over
+            and not self._has_trained
+            and (error := failures.of_resume(self._record, self._failed))
+        ):
+            self.fail(error)
 
     def _decide(self, config: int) -> None:
         for decision in steering.decisions(self._board, self._board.configs[config]):

@@ -1,7 +1,7 @@
 """When a dead worker is a run's failure, and when failed runs are the sweep's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from seedrace.errors import SeedraceError
 from seedrace.race.board import BROKEN, Run
@@ -52,6 +52,19 @@ def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError |
             text = f"The first {len(failed)} runs all failed the same way. {describe(found[0])}"
             return None if any(each.state == "finished" for each in first_runs) else SeedraceError(text)
     return None
+
+
+def of_resume(record: SweepRecord, failed: Mapping[int, Failure]) -> SeedraceError | None:
+    """The error to end with, if a sweep that once trained has lost its last configs without one iteration.
+
+    Its machine or its code has changed, so the race must stay open. One bad config may just have been
+    left till last, and those that fail a second try stay out, unless nobody else is left.
+    """
+    others_left = any(config.contending for config in record.board.configs)
+    if not record.metrics or not failed or (others_left and len(failed.keys() - record.reopened) < 2):
+        return None
+    first = next(iter(failed.values()))
+    return SeedraceError(f"This sweep trained before, and now no run could. {describe(first)}")
 
 
 def describe(failure: Failure) -> str:
