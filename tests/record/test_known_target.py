@@ -11,10 +11,10 @@ from seedrace.spec.loading import load_sweep
 ELSEWHERE = "sqlite:////data/mlflow/mlflow.db"
 
 
-@pytest.mark.parametrize("named", [ELSEWHERE, None])
-def test_a_store_that_the_file_names_stays_and_the_embedded_one_follows_the_folder(tmp_path, named):
+@pytest.mark.parametrize("embedded", [False, True])
+def test_a_store_that_was_named_stays_and_the_embedded_one_follows_the_folder(tmp_path, embedded):
     store = Store(tmp_path)
-    file = load_sweep({"trainer": "toys:Toy", "iterations": 1, "tracking": {"uri": named}})
+    file = load_sweep({"trainer": "toys:Toy", "iterations": 1})
     open_record(store, plan_sweep(file, starting=True))
-    write_link(store, MlflowLink(uri=ELSEWHERE))
-    assert known_target(store).uri == (named or f"sqlite:///{tmp_path}/mlflow/mlflow.db")
+    write_link(store, MlflowLink(uri=ELSEWHERE, embedded=embedded))
+    assert known_target(store).uri == (f"sqlite:///{tmp_path}/mlflow/mlflow.db" if embedded else ELSEWHERE)

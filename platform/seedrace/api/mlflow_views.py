@@ -18,13 +18,11 @@ from seedrace.tracking.target import Target, client_settings, target_of
 
 def known_target(store: Store, uri: str | None = None) -> Target:
     """`uri`, else MLFLOW_TRACKING_URI, else wherever the sweep was last sent."""
-    header = read_header(store)
-    last = read_link(store).uri or header.sweep.tracking.uri
+    header, link = read_header(store), read_link(store)
     # The embedded store moves with its folder, and is made afresh on another machine.
-    embedded_paths = ("/mlflow/mlflow.db", f"/{header.id}/mlflow.db")
-    embedded = not last or (last != header.sweep.tracking.uri and last.endswith(embedded_paths))
-    named = target_of(store, header, uri)
-    return named if uri or embedded or "MLFLOW_TRACKING_URI" in os.environ else target_of(store, header, last)
+    if uri or link.embedded or "MLFLOW_TRACKING_URI" in os.environ:
+        return target_of(store, header, uri)
+    return target_of(store, header, link.uri or header.sweep.tracking.uri)
 
 
 @contextmanager

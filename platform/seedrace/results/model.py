@@ -103,6 +103,8 @@ class Compute(BaseModel):
 
 class MlflowLink(BaseModel):
     uri: str | None = None
+    embedded: bool = False
+    """Whether it is the sweep's own store, which moves with its folder."""
     experiment_id: str | None = None
     url: str | None = None
     """The sweep's curves, grouped by config. For the embedded store, `seedrace ui` serves it."""

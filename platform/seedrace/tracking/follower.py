@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 
 from seedrace.record.store import StorageError, Store
@@ -32,7 +33,7 @@ class Follower:
         self._store, self._target = store, target
 
     def __enter__(self) -> "Follower":
-        write_link(self._store, MlflowLink(uri=self._target.uri))
+        write_link(self._store, MlflowLink(uri=self._target.uri, embedded=self._target.embedded))
         entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries if entry)
         self._process = subprocess.Popen(
@@ -45,7 +46,7 @@ class Follower:
             bufsize=0,
             start_new_session=True,  # Ctrl-C is for the driver, which then asks for the last pass.
         )
-        self._say(json.dumps([self._store.uri, self._target.uri, self._target.experiment]))
+        self._say(json.dumps([self._store.uri, *astuple(self._target)]))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -96,7 +97,7 @@ def follow(store: Store, target: Target, finishing: threading.Event) -> None:
 
 
 def _main() -> None:
-    out, uri, experiment = json.loads(sys.stdin.readline())
+    out, *target = json.loads(sys.stdin.readline())
     finishing = threading.Event()
 
     def listen() -> None:
@@ -105,7 +106,7 @@ def _main() -> None:
         os._exit(1)  # At once, or a restarted driver's mirror would race with this one.
 
     threading.Thread(target=listen, daemon=True).start()
-    follow(Store(out), Target(uri, experiment), finishing)
+    follow(Store(out), Target(*target), finishing)
     os._exit(0)  # The listener still holds standard input, which would block a normal exit.
 
 

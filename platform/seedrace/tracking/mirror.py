@@ -178,6 +178,7 @@ class Mirror:
         ]
         return MlflowLink(
             uri=self._target.uri,
+            embedded=self._target.embedded,
             experiment_id=experiment,
             run_id=sweep.run_id,
             url=links.curves_url(site, experiment, self._record.header.id),

@@ -23,6 +23,7 @@ def client_settings() -> dict[str, str]:
 class Target:
     uri: str = field(repr=False)
     experiment: str
+    embedded: bool = False
 
     @property
     def is_server(self) -> bool:
@@ -57,4 +58,5 @@ def target_of(store: Store, header: Header, uri: str | None) -> Target:
         uri = named
     if uri and (database := Target(uri, "").database):
         uri = f"sqlite:///{database}"  # Absolute, so that it means the same from any directory.
-    return Target(uri or embedded_uri(store, header), header.sweep.tracking.experiment or header.sweep.name)
+    own = embedded_uri(store, header)
+    return Target(uri or own, header.sweep.tracking.experiment or header.sweep.name, uri in (None, "", own))
