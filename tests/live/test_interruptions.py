@@ -60,6 +60,7 @@ def test_nothing_is_lost(tmp_path):
             )
         assert max(len(list(folder.iterdir())) for folder in sweep.out.glob("runs/*/checkpoints")) == 2
         reached = furthest(stopped)
+    assert f"seedrace run {sweep.file} --out {sweep.out}<" in (sweep.out / "report.html").read_text()
     assert "Traceback" not in (tmp_path / "driver.log").read_text()
 
     gate.touch()

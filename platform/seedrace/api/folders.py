@@ -44,7 +44,8 @@ def open_record(store: Store, planned: Planned) -> SweepRecord:
     stored = find_header(store)
     if stored and _continues(store, planned):
         sweep = planned.sweep.model_copy(update={"name": stored.sweep.name})
-        write_header(store, stored.model_copy(update={"sweep": sweep, "base": str(planned.file.base)}))
+        source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
+        write_header(store, stored.model_copy(update={"sweep": sweep, **source}))
     else:
         for name in ("runs", "journal", "status.json"):
             store.remove(name)
@@ -101,6 +102,7 @@ def _new_header(planned: Planned) -> Header:
         configs=planned.configs,
         order=list(planned.sweep.rules.order),
         base=str(planned.file.base),
+        arguments=planned.file.arguments,
         warnings=planned.warnings,
         notes=planned.notes,
         versions=versions,

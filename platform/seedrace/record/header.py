@@ -26,6 +26,8 @@ class Header(BaseModel):
     order: list[int]
     base: str
     """The sweep file's folder, where a user's trainer lies."""
+    arguments: list[str] = []
+    """The sweep file and the `--set`s that it was last run with."""
     warnings: list[str] = []
     notes: list[str] = []
     versions: dict[str, str] = {}

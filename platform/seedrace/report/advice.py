@@ -60,7 +60,8 @@ def sentences(result: Result) -> list[str]:
     return [line.replace(params, "", 1) for line in result.explanation]
 
 
-def next_steps(result: Result) -> list[Step]:
+def next_steps(result: Result, arguments: list[str]) -> list[Step]:
+    """`arguments` are those that the sweep was run with, if they are known."""
     out = shlex.quote(result.out)
     ui = Step("See every metric in MLflow", f"seedrace ui {out}")
     if result.state == "running":
@@ -73,10 +74,8 @@ def next_steps(result: Result) -> list[Step]:
     if not is_usable(result):
         resumable = result.state in ("stopped", "interrupted")
         purpose = "Go on from the checkpoints" if resumable else "Mend the cause, then try again"
-        return [
-            Step(purpose, f"seedrace run FILE --out {'NEW_DIR' if result.state == 'finished' else out}"),
-            ui,
-        ]
+        folder = "NEW_DIR" if result.state == "finished" else out
+        return [Step(purpose, f"seedrace run {shlex.join(arguments) or 'FILE'} --out {folder}"), ui]
     steps = [
         Step("Get a figure to quote, from fresh seeds", f"seedrace eval {out}"),
         Step("Write a sweep file for one long run", f"seedrace leader {out}"),

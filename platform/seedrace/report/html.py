@@ -38,7 +38,7 @@ def render_html(result: Result, record: SweepRecord) -> str:
         sentences=advice.sentences(result),
         closest=advice.closest_rival(result),
         runs_started=sum(bool(log.spans) for log in record.logs.values()),
-        steps=advice.next_steps(result),
+        steps=advice.next_steps(result, record.header.arguments),
         breakages=advice.breakages(result),
         tones=tones,
         ranking=ranking_chart(result),

@@ -29,6 +29,8 @@ class SweepFile:
     document: Document
     base: Path
     """Where the user's modules and input files are looked for."""
+    arguments: list[str]
+    """Those of a `seedrace run` that loads it again. Empty for a dict."""
 
     def param_error(self, key: str, problem: str) -> InputError:
         written = {
@@ -39,12 +41,15 @@ class SweepFile:
 
 
 def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
+    overrides = list(overrides)
     if isinstance(source, Mapping):
         document, name, base = _from_mapping(source), "sweep", Path.cwd()
+        arguments = []
     else:
         path = Path(source).expanduser()
         document = parse(read_text(path, limit_bytes=MAX_BYTES), str(path))
         name, base = path.stem, path.absolute().parent
+        arguments = [str(path.absolute()), *(word for setting in overrides for word in ("--set", setting))]
     if not isinstance(document.data, dict):
         raise document.error("", "a sweep is a mapping with 'trainer' and 'iterations'. See `seedrace init`.")
     foreign.refuse_foreign_sweep(document)
@@ -70,7 +75,7 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
             f"this makes {configs:,} configs, and the limit is {space.MAX_CONFIGS:,}. "
             "Lower 'samples', or turn a grid into a choice.",
         )
-    return SweepFile(sweep, document, base)
+    return SweepFile(sweep, document, base, arguments)
 
 
 def _from_mapping(source: Mapping[str, Any]) -> Document:
