@@ -63,6 +63,12 @@ def test_bad_input_exits_2_before_anything_is_written(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["sweep.yaml"]
 
 
+def test_a_path_that_the_system_refuses_is_bad_input_in_json_too(tmp_path):
+    (file := tmp_path / "file").touch()
+    stored = Path(__file__).parent / "record/format-1"
+    assert f"{file}: Not a directory" in as_json("export", stored, "--to", file, status=2)["error"]
+
+
 def test_help_and_status_load_nothing_heavy():
     code = "import sys, seedrace.cli, seedrace.results.stored, seedrace.report.terminal; print(*sys.modules)"
     loaded = subprocess.run(

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
@@ -21,9 +23,17 @@ RECORD = {"iter": 1, "seed": 7, "gkey": 7, "g": 0, "term": "fail", "steps": 3, "
 
 
 def command(*arguments):
-    app = typer.Typer()
+    """In this process, for speed. A command writes to descriptor 1, and does not give it back."""
+    app, ours = typer.Typer(), os.dup(1)
     app.command()(rollouts)
-    return CliRunner().invoke(app, list(map(str, arguments)))
+    with tempfile.TemporaryFile() as printed:
+        os.dup2(printed.fileno(), 1)
+        result = CliRunner().invoke(app, list(map(str, arguments)))
+        os.dup2(ours, 1)
+        os.close(ours)
+        printed.seek(0)
+        result.stdout_bytes += printed.read()
+    return result
 
 
 def store(folder, params, iterations=3, **run):
@@ -168,7 +178,7 @@ def test_bad_record_files(tmp_path, text, words):
 
 
 def test_a_folder_without_rollouts_says_how_to_store_them(tmp_path):
-    assert "rollouts: {keep: all}" in str(command(tmp_path).exception)
+    assert "rollouts: {keep: all}" in json.loads(command(tmp_path, "--json").stdout)["error"]
 
 
 VALUES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.just([])

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from seedrace.cli import policies, results, rollouts, sweeps
-from seedrace.cli.output import complain
+from seedrace.cli.output import complain, paths_as_input
 from seedrace.errors import InputError, SeedraceError
 
 _PANELS = {
@@ -29,12 +29,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="seedrace")
+        with paths_as_input():
+            app(prog_name="seedrace")
     except SeedraceError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except OSError as error:
-        if not error.filename:
-            raise
-        complain(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
-        sys.exit(2)

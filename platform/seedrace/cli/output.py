@@ -10,7 +10,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from seedrace.errors import SeedraceError
+from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
 
 Json = Annotated[
@@ -54,11 +54,25 @@ def output(as_json: bool) -> Iterator[Output]:
         os.dup2(2, 1)
         printer = Output(stream, as_json)
         try:
-            yield printer
+            with paths_as_input():
+                yield printer
         except SeedraceError as error:
             if as_json and not printer.printed:
                 printer.print({"error": str(error)}, ())
             raise
+
+
+@contextmanager
+def paths_as_input() -> Iterator[None]:
+    """A path that the system refuses is the user's to mend, and needs no traceback."""
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        raise InputError(
+            f"{error.filename}: {error.strerror}. Check the path and its permissions."
+        ) from error
 
 
 def complain(text: str) -> None:

@@ -1,12 +1,12 @@
 """`seedrace rollouts`: summarise, verify or watch the episodes that a GRPO run stored."""
 
 from dataclasses import asdict
-from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from seedrace.cli.output import Json, output
 from seedrace.errors import InputError, SeedraceError
 
 MISMATCHES_SHOWN = 10
@@ -18,29 +18,30 @@ def rollouts(
     video: Annotated[Path | None, typer.Option(help="Write one episode as an .mp4 or .gif.")] = None,
     episode: Annotated[int | None, typer.Option(help="Which one, counted from 0. Default: 0.")] = None,
     env: Annotated[str | None, typer.Option(help="Your module:factory, to allow importing it.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Summarise stored GRPO rollouts, confirm them by re-simulation, or film one."""
     from seedrace.trainers.grpo.rollouts import find_files
     from seedrace.trainers.grpo.summary import summarise
 
-    if episode is not None and video is None:
-        raise InputError("--episode chooses what to film. Add --video FILE.mp4.")
-    files = find_files(path)
-    result = summarise(files)
-    if verify:
-        from seedrace.trainers.grpo import resimulate
+    with output(as_json) as out:
+        if episode is not None and video is None:
+            raise InputError("--episode chooses what to film. Add --video FILE.mp4.")
+        files = find_files(path)
+        result = summarise(files)
+        if verify:
+            from seedrace.trainers.grpo import resimulate
 
-        mismatches = [asdict(mismatch) for mismatch in resimulate.verify(files, env)]
-        result |= {"verified": result["episodes"] - len(mismatches), "mismatches": mismatches}
-    if video:
-        from seedrace.envs.video import write_video
-        from seedrace.trainers.grpo.resimulate import clip_of_rollout
+            mismatches = [asdict(mismatch) for mismatch in resimulate.verify(files, env)]
+            result |= {"verified": result["episodes"] - len(mismatches), "mismatches": mismatches}
+        if video:
+            from seedrace.envs.video import write_video
+            from seedrace.trainers.grpo.resimulate import clip_of_rollout
 
-        clip = clip_of_rollout(path, episode or 0, env)
-        write_video(clip.frames, clip.fps, video)
-        result["video"] = str(video)
-    typer.echo(dumps(result, indent=2) if json else _as_text(result))
+            clip = clip_of_rollout(path, episode or 0, env)
+            write_video(clip.frames, clip.fps, video)
+            result["video"] = str(video)
+        out.print(result, [_as_text(result)])
     if result.get("mismatches"):
         raise SeedraceError(
             f"{len(result['mismatches'])} of {result['episodes']} episodes did not replay as recorded. "
