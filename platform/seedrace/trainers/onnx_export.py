@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from seedrace.errors import SeedraceError
 
@@ -22,9 +23,6 @@ def export_onnx(
 
     The module and the inputs are on the CPU, and the inputs have a batch of at least 2.
     """
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
     arguments = tuple(inputs.values())
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -40,17 +38,31 @@ def export_onnx(
         )
     with torch.no_grad():
         expected = module(*arguments).numpy()
-    onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = open_onnx(path)
     (actual,) = session.run(None, {item.name: inputs[item.name].numpy() for item in session.get_inputs()})
-    difference = float(np.abs(actual - expected).max())
-    if not np.allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE):
-        raise SeedraceError(
-            f"{path.name} differs from the policy by {difference:.2g} in ONNX Runtime, so it is not exported."
-        )
     return {
         "file": path.name,
         "inputs": {item.name: ["batch", *item.shape[1:]] for item in session.get_inputs()},
         "outputs": {output: ["batch", *expected.shape[1:]]},
-        "onnxruntime_difference": difference,
+        "onnxruntime_difference": checked_difference(actual, expected, path),
     }
+
+
+def open_onnx(path: Path) -> Any:
+    """An ONNX Runtime session on the CPU."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
+def checked_difference(actual: ArrayLike, expected: ArrayLike, path: Path) -> float:
+    """The most by which the file's outputs differ from the policy's. Raises if that is beyond rounding."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    difference = float(np.abs(actual - expected).max())
+    if not np.allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE):
+        raise SeedraceError(
+            f"{path.name} differs from the policy by {difference:.2g}, so it is not exported."
+        )
+    return difference

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from seedrace.errors import SeedraceError
 from seedrace.trainers.isaaclab_ppo.simulation import Simulation
-from seedrace.trainers.onnx_export import TOLERANCE, export_onnx
+from seedrace.trainers.onnx_export import checked_difference, export_onnx, open_onnx
 
 _PROBES = 4
 
@@ -43,33 +42,21 @@ def _inputs(policy: Any, observations: TensorDict) -> dict[str, torch.Tensor]:
     return {"obs": torch.cat(vectors, dim=-1)} | images
 
 
-def _difference(actual: torch.Tensor, expected: torch.Tensor, path: Path) -> float:
-    difference = (actual - expected).abs().max().item()
-    if not torch.allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE):
-        raise SeedraceError(
-            f"{path.name} differs from the policy by {difference:.2g}, so it is not exported."
-        )
-    return difference
-
-
 def _batched_onnx(
     policy: Any, observations: TensorDict, expected: torch.Tensor, path: Path
 ) -> dict[str, Any]:
     module, inputs = policy.as_onnx(verbose=False), _inputs(policy, observations)
-    _difference(module(inputs["obs"]), expected, path)
+    checked_difference(module(inputs["obs"]), expected, path)
     return export_onnx(module, inputs, "actions", path)
 
 
 def _single_onnx(policy: Any, observations: TensorDict, expected: torch.Tensor, path: Path) -> dict[str, Any]:
     """rsl_rl's layout for cameras and for recurrence: a batch of one, with the memory passed in and out."""
-    import onnxruntime
-
     module = policy.as_onnx(verbose=False).eval()
     zeros = module.get_dummy_inputs()
     names = {"input_names": module.input_names, "output_names": module.output_names}
     torch.onnx.export(module, zeros, path, external_data=False, verbose=False, **names)
-    onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = open_onnx(path)
     memory, actions = [tensor.numpy() for tensor in zeros[1:] if policy.is_recurrent], []
     for n in range(_PROBES):
         seen = [tensor.numpy() for tensor in _inputs(policy, observations[n : n + 1]).values()]
@@ -80,7 +67,7 @@ def _single_onnx(policy: Any, observations: TensorDict, expected: torch.Tensor, 
         "file": path.name,
         "inputs": {item.name: item.shape for item in session.get_inputs()},
         "outputs": {item.name: item.shape for item in session.get_outputs()},
-        "onnxruntime_difference": _difference(torch.cat(actions), expected, path),
+        "onnxruntime_difference": checked_difference(torch.cat(actions), expected, path),
     }
 
 
@@ -90,7 +77,7 @@ def _torchscript(policy: Any, observations: TensorDict, expected: torch.Tensor, 
     for n in range(_PROBES):
         vector, *images = _inputs(policy, observations[n : n + 1]).values()
         actions.append(module(vector, images) if images else module(vector))
-    return {"file": path.name, "difference": _difference(torch.cat(actions), expected, path)}
+    return {"file": path.name, "difference": checked_difference(torch.cat(actions), expected, path)}
 
 
 def _layout(policy: Any, simulation: Simulation) -> dict[str, Any]:
