@@ -28,8 +28,3 @@ def average(tensors: Iterable[torch.Tensor]) -> None:
     flat /= _size()
     for part, mean in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
         part.copy_(mean.view_as(part))
-
-
-def average_gradients(parameters: Iterable[torch.nn.Parameter]) -> None:
-    """Every rank must hold gradients for the same parameters."""
-    average(parameter.grad for parameter in parameters if parameter.grad is not None)
