@@ -24,6 +24,13 @@ class ParamError(InputError):
         return f"{self.key}: {self.problem}"
 
 
+def refuse_newer_format(stored: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{stored} has format {version}, and this seedrace reads up to {newest}. Upgrade seedrace."
+        )
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists some when none is near."""
     names = sorted(valid)

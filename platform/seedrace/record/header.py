@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from seedrace.errors import InputError
+from seedrace.errors import InputError, refuse_newer_format
 from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.spec.sweep import Sweep
@@ -43,11 +43,7 @@ def find_header(store: Store) -> Header | None:
         return None
     try:
         stored = json.loads(data)
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"{store} has format {stored['format']}, and this seedrace reads up to {FORMAT}. "
-                "Upgrade seedrace."
-            )
+        refuse_newer_format(store, stored["format"], FORMAT)
         return Header.model_validate(stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(

@@ -16,7 +16,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from seedrace.errors import InputError
+from seedrace.errors import InputError, refuse_newer_format
 
 FORMAT = 1
 MANIFEST = "fb_cpr.json"
@@ -75,11 +75,7 @@ def read(folder: Path, *wanted: str) -> list[Any]:
         raise InputError(f"{folder} is not an FB-CPR checkpoint or export: it has no {MANIFEST}.")
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has checkpoint format {manifest['format']}, and this seedrace reads up to "
-                f"{FORMAT}. Upgrade seedrace."
-            )
+        refuse_newer_format(folder, manifest["format"], FORMAT)
         states = []
         for part in (manifest["parts"][name] for name in wanted):
             tensors: dict[str, torch.Tensor] = {}

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from seedrace.errors import InputError, ParamError
+from seedrace.errors import InputError, ParamError, refuse_newer_format
 
 VERSION = 1
 POLICY_FILE = "policy.safetensors"
@@ -34,10 +34,7 @@ def read_tensors(path: Path) -> Sections:
             version = (file.metadata() or {}).get(_VERSION_KEY, "")
             if not version.isdecimal():
                 raise InputError(f"{path} was not written by the grpo trainer.")
-            if int(version) > VERSION:
-                raise InputError(
-                    f"{path} has format {version}, and this seedrace reads {VERSION}. Upgrade it."
-                )
+            refuse_newer_format(path, int(version), VERSION)
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 section, _, name = key.partition("/")
                 sections.setdefault(section, {})[name] = file.get_tensor(key).clone()

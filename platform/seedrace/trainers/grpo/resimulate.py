@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from seedrace.envs.batch import Batch, Outcome, replay
-from seedrace.errors import InputError
+from seedrace.errors import InputError, refuse_newer_format
 from seedrace.trainers.grpo.arrays import read_npz, split_episodes
 from seedrace.trainers.grpo.rollouts import VERSION, Record, find_files, read_records
 from seedrace.trainers.grpo.tasks import Task
@@ -79,8 +79,7 @@ def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.nd
         raise InputError(f"{file} cannot be replayed: its actions belong in {path.name}, which is not there.")
     arrays = read_npz(path)
     try:
-        if (version := int(arrays["version"])) > VERSION:
-            raise InputError(f"{path} has format {version}, and this seedrace reads {VERSION}. Upgrade it.")
+        refuse_newer_format(path, int(arrays["version"]), VERSION)
         task = TypeAdapter(Task).validate_json(str(arrays["task"]))
         rows = arrays["actions"].astype(np.float32)
         actions = split_episodes(rows, arrays["offsets"], path)
