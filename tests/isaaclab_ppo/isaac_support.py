@@ -9,6 +9,7 @@ import torch
 
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
+from seedrace.trainers.isaaclab_ppo.survey import Facts
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 
 NEEDS_ISAAC = [
@@ -27,6 +28,15 @@ TINY = {
     "env": {"episode_length_s": 0.1},
     "agent": {"num_steps_per_env": 4, "algorithm": {"num_learning_epochs": 2, "num_mini_batches": 2}},
 }
+REACH_FACTS = Facts(
+    task="Isaac-Reach-Franka",
+    adaptive=True,
+    num_envs=4096,
+    iteration_steps=24,
+    episode_steps=360,
+    success_metric="Metrics/success_rate",
+    weight_changes=(("action_rate", 4500), ("joint_vel", 4500)),
+)
 NORMALISED = {"agent.actor.obs_normalization": True, "agent.critic.obs_normalization": True}
 OWN_TASK = {"task": "Own-Cartpole", "imports": "own_isaac_tasks"}
 

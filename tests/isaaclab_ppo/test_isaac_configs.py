@@ -6,13 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from isaac_support import HERE, NEEDS_ISAAC, OWN_TASK, params_of, tiny_trainer
+from isaac_support import HERE, NEEDS_ISAAC, OWN_TASK, REACH_FACTS, params_of, tiny_trainer
 
 from seedrace.errors import InputError, ParamError, SeedraceError
 from seedrace.trainers.interface import SweepInfo
 from seedrace.trainers.isaaclab_ppo import library
 from seedrace.trainers.isaaclab_ppo.assets import Assets
-from seedrace.trainers.isaaclab_ppo.survey import Facts, Request, survey
+from seedrace.trainers.isaaclab_ppo.survey import Request, survey
 from seedrace.trainers.isaaclab_ppo.task import Task
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 
@@ -39,15 +39,7 @@ def test_the_facts_of_reach_are_read_for_each_config():
         REACH | {"agent.num_steps_per_env": 24, "env.curriculum.joint_vel.params.num_steps": 4500},
         REACH | {"agent.num_steps_per_env": 48, "env.curriculum.joint_vel.params.num_steps": 100},
     )
-    assert stock == Facts(
-        task="Isaac-Reach-Franka",
-        adaptive=True,
-        num_envs=4096,
-        iteration_steps=24,
-        episode_steps=360,
-        success_metric="Metrics/success_rate",
-        weight_changes=(("action_rate", 4500), ("joint_vel", 4500)),
-    )
+    assert stock == REACH_FACTS
     assert (changed.iteration_steps, changed.weight_changes[1]) == (48, ("joint_vel", 100))
 
 

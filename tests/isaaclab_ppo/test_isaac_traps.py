@@ -6,27 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from isaac_support import params_of
+from isaac_support import REACH_FACTS, params_of
 
 from seedrace.errors import ParamError
 from seedrace.trainers.interface import Provisional, RunContext, SweepInfo
 from seedrace.trainers.isaaclab_ppo.curriculum import RewardWatch, reward_weights
 from seedrace.trainers.isaaclab_ppo.planning import advise, plan
-from seedrace.trainers.isaaclab_ppo.survey import Facts
 
-REACH = Facts(
-    task="Isaac-Reach-Franka",
-    adaptive=True,
-    num_envs=4096,
-    iteration_steps=24,
-    episode_steps=360,
-    success_metric="Metrics/success_rate",
-    weight_changes=(("action_rate", 4500), ("joint_vel", 4500)),
-)
 REWARD = "Train/mean_reward"
 
 
-def advice(params=None, facts=REACH, searched=(), **sweep):
+def advice(params=None, facts=REACH_FACTS, searched=(), **sweep):
     config = params_of(params or {}, {"task": facts.task})
     return advise(
         SweepInfo(**{"iterations": 300} | sweep, configs=[config], searched=frozenset(searched)), [facts]
@@ -56,7 +46,7 @@ def test_a_searched_kl_that_the_fixed_schedule_ignores_is_warned_of():
 
 
 def test_the_default_metric_is_success_where_there_is_one():
-    with_success, without = advice(), advice(facts=replace(REACH, success_metric=None))
+    with_success, without = advice(), advice(facts=replace(REACH_FACTS, success_metric=None))
     assert (with_success.metric, with_success.mode, without.metric) == ("Metrics/success_rate", "max", REWARD)
     assert with_success.notes[0].startswith("Ranking by Metrics/success_rate")
     assert with_success.estimate == {"env_steps_per_run": 4096 * 24 * 300}
@@ -120,7 +110,7 @@ def test_stand_ins_are_warned_of_and_cannot_be_searched():
 
 
 def test_what_this_machine_lacks_is_a_warning_in_check_and_an_error_in_run():
-    facts = replace(REACH, needs_fresh_process=True, lacking=(("physics", "Install isaacsim."),))
+    facts = replace(REACH_FACTS, needs_fresh_process=True, lacking=(("physics", "Install isaacsim."),))
     result = advice(facts=facts)
     assert (result.warnings, result.params) == (["Install isaacsim."], {"reuse_worker": False})
     with pytest.raises(ParamError, match="physics: Install"):
