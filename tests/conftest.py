@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from seedrace import offline
+from tests.support.servers import ray_head
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["PATH"] += os.pathsep + str(Path(__file__).parents[1] / ".tools" / "bin")
@@ -21,3 +22,16 @@ def test_data():
     if not (folder := os.environ.get("SEEDRACE_TEST_DATA")):
         pytest.skip("SEEDRACE_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def head(tmp_path_factory):
+    """One real head with two declared GPUs. Tests leave it as they found it."""
+    with ray_head(tmp_path_factory.mktemp("head"), "--num-cpus=8", "--num-gpus=2") as head:
+        yield head
+
+
+@pytest.fixture
+def on_head(head):
+    """The environment of a driver that joins the head."""
+    return head.env | {"RAY_ADDRESS": head.address}

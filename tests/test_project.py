@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import seedrace as api
-from sweeping import as_json, seedrace
+from tests.support.sweeping import as_json, seedrace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -65,7 +65,7 @@ def test_bad_input_exits_2_before_anything_is_written(tmp_path):
 
 def test_a_path_that_the_system_refuses_is_bad_input_in_json_too(tmp_path):
     (file := tmp_path / "file").touch()
-    stored = Path(__file__).parent / "record/format-1"
+    stored = Path(__file__).parent / "compatibility/format-1/finished"
     assert f"{file}: Not a directory" in as_json("export", stored, "--to", file, status=2)["error"]
 
 

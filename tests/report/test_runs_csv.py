@@ -3,10 +3,10 @@ import io
 import math
 
 import pytest
-from raced import learning, race
 
 from seedrace.report.spreadsheet import runs_csv
 from seedrace.results.compare import compare_runs
+from tests.support.raced import learning, race
 
 
 def rows_of(result):

@@ -1,0 +1,24 @@
+"""A folder that a real sweep wrote in format 1. It must open in every later release: never write it again."""
+
+from pathlib import Path
+
+import pytest
+
+import seedrace
+from seedrace.api.policies import Choice, evaluate
+from seedrace.record.store import Store
+
+FOLDER = Path(__file__).parent / "format-1/finished"
+
+
+def test_its_result_opens_whole():
+    result = seedrace.load(FOLDER)
+    assert (result.state, result.leader, result.verdict) == ("finished", "c00", "undecided")
+    assert [config.state for config in result.configs] == ["finished"] * 2 + ["out"] * 5
+    assert result.configs[0].score == pytest.approx((5 / 6 + 1) / 2, abs=0.02)
+    assert result.config("c02").runs[1].failure == "exception: ValueError: the robot fell over"
+
+
+def test_its_checkpoints_load():
+    evaluation = evaluate(Choice(Store(FOLDER), None), sets=1, device="cpu")
+    assert evaluation["metrics"]["score"]["mean"] == pytest.approx(2, abs=0.02)
