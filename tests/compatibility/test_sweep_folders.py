@@ -22,3 +22,20 @@ def test_its_result_opens_whole():
 def test_its_checkpoints_load():
     evaluation = evaluate(Choice(Store(FOLDER), None), sets=1, device="cpu")
     assert evaluation["metrics"]["score"]["mean"] == pytest.approx(2, abs=0.02)
+
+
+def test_a_sweep_stopped_half_way_opens_and_evaluates():
+    folder = FOLDER.with_name("halfway")
+    result = seedrace.load(folder)
+    assert (result.state, result.config("c01").cut_at) == ("stopped", 4)
+    assert [(run.state, run.iterations) for run in result.config("c02").runs] == [
+        ("pending", 4),
+        ("pending", 1),
+    ]
+    evaluation = evaluate(Choice(Store(folder), "c02-s0"), sets=1, device="cpu")
+    assert evaluation["metrics"]["score"]["mean"] == pytest.approx(3 * 4 / 8 + 1, abs=0.03)
+
+
+def test_an_exports_sweep_file_still_describes_its_config():
+    planned = seedrace.check(FOLDER.with_name("export") / "sweep.yaml")
+    assert (planned["sweep"]["params"]["quality"], planned["sweep"]["seeds"]) == (5, [3])
