@@ -1,6 +1,6 @@
 """TPE against Sobol at equal compute, on a made-up task whose best config is known.
 
-Both race through the product's own steering. The task has four params, of which one does nothing, seed
+Both race through the product's own scheduling. The task has four params, of which one does nothing, seed
 noise as large as the differences between good configs, and a learning rate above which runs diverge.
 """
 
@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from seedrace.race import steering
-from seedrace.race.board import Board
+from seedrace.race import scheduling
 from seedrace.race.standings import standings
+from seedrace.race.state import RaceState
 from seedrace.spec.loading import load_sweep
 from seedrace.spec.tpe import propose
 
@@ -39,23 +39,23 @@ def race(sampler: str, samples: int, seed: int) -> tuple[float, int]:
     """(the leader's regret, the iterations used), on one worker."""
     keys = {"search": SEARCH, "samples": samples, "sampler": sampler, "sampler_seed": seed}
     sweep = load_sweep({"trainer": "none", "iterations": ITERATIONS, **keys}).sweep
-    board, points, used = Board(sweep.rules), sweep.draw(), 0
-    while not steering.is_over(board):
-        run = next(steering.wanted(board))
-        if sampler == "tpe" and run.config in board.unstarted:
-            points[run.config] = propose(sweep.axes, board, points, run.config, seed)
-        board.start(run, run.iteration)
+    race, points, used = RaceState(sweep.rules), sweep.draw(), 0
+    while not scheduling.is_over(race):
+        run = next(scheduling.wanted(race))
+        if sampler == "tpe" and run.config in race.unstarted:
+            points[run.config] = propose(sweep.axes, race, points, run.config, seed)
+        race.start(run, run.iteration)
         diverges = points[run.config]["rate"] > 0.03
         luck = np.random.default_rng([seed, run.config, run.seed]).normal(0, 0.1)
-        for iteration in range(run.iteration + 1, 2 if diverges else steering.target(board, run) + 1):
-            board.report(run, iteration, (quality(points[run.config]) + luck) * iteration / ITERATIONS)
+        for iteration in range(run.iteration + 1, 2 if diverges else scheduling.target(race, run) + 1):
+            race.report(run, iteration, (quality(points[run.config]) + luck) * iteration / ITERATIONS)
             used += 1
-        board.release(
+        race.release(
             run, "diverged" if diverges else "finished" if run.iteration == ITERATIONS else "pending"
         )
-        for decision in steering.decisions(board, board.configs[run.config]):
-            board.apply(decision)
-    return 1 - quality(points[standings(board).ranking[0].index]), used
+        for decision in scheduling.decisions(race, race.configs[run.config]):
+            race.apply(decision)
+    return 1 - quality(points[standings(race).ranking[0].index]), used
 
 
 def main() -> None:

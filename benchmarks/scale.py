@@ -29,7 +29,7 @@ SIZES = ((100, 20), (1000, 20), (4, 1000), (4, 10_000))
 PULSES_PER_FLUSH = 10
 
 
-def race(recorder: Recorder) -> int:
+def simulate(recorder: Recorder) -> int:
     """Returns how many reports there were."""
     sweep = recorder.record.sweep
     dispatcher, orders, reports = Dispatcher(sweep, recorder), {}, 0
@@ -40,10 +40,10 @@ def race(recorder: Recorder) -> int:
         for worker, order in list(dispatcher.instruct()):
             orders[worker] = order
             dispatcher.hear(
-                worker, Started(order.run, recorder.record.board.run(*order.run).iteration, 0, "CPU")
+                worker, Started(order.run, recorder.record.race.run(*order.run).iteration, 0, "CPU")
             )
         for worker, order in list(orders.items()):
-            iteration = recorder.record.board.run(*order.run).iteration + 1
+            iteration = recorder.record.race.run(*order.run).iteration + 1
             value = order.params["quality"] * iteration + order.seed / 7
             metrics = {f"metric{index}": value + index for index in range(METRICS)}
             dispatcher.hear(worker, Reported(order.run, iteration, 0, metrics))
@@ -67,7 +67,7 @@ def measure(configs: int, iterations: int, folder: Path) -> None:
     store, memory = Store(folder), psutil.Process().memory_info().rss
     recorder = Recorder(store, open_record(store, planned))
     began = time.process_time()
-    reports = race(recorder)
+    reports = simulate(recorder)
     per_report = (time.process_time() - began) / reports
     memory = psutil.Process().memory_info().rss - memory
     write_status(store, summarise(recorder.record, store))

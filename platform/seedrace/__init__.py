@@ -7,7 +7,7 @@ a trainer can import this package on a machine that has no Ray or MLflow.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from seedrace.errors import InputError, ParamError, SeedraceError
+from seedrace.errors import Diverged, InputError, ParamError, SeedraceError
 from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, SweepInfo, Trainer
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Clip",
     "ConfigResult",
+    "Diverged",
     "InputError",
     "ParamError",
     "Plan",

@@ -24,6 +24,10 @@ class ParamError(InputError):
         return f"{self.key}: {self.problem}"
 
 
+class Diverged(SeedraceError):
+    """A trainer raises this from `step` when its numbers are no longer finite."""
+
+
 def refuse_newer_format(stored: object, version: int, newest: int) -> None:
     if version > newest:
         raise InputError(

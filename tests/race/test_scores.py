@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedrace.race.rules import Asha, Rules, Seeds
-from seedrace.race.scores import bar, smoothed
+from seedrace.race.scores import cutoff, smoothed
 from seedrace.race.trend import trend
 
 
@@ -16,23 +16,23 @@ def test_a_score_is_the_mean_of_the_last_three_tenths(values, score):
 
 
 def test_nothing_is_cut_until_enough_are_recorded():
-    assert bar([1, 2, 3], out=5, reduction_factor=4, protect=4) is None
+    assert cutoff([1, 2, 3], out=5, reduction_factor=4, protect=4) is None
 
 
 def test_the_bar_is_the_lower_of_the_quantile_and_the_protected_place():
-    assert bar([1, 2, 3, 4, 5], 0, 4, protect=4) == 2
-    assert bar(list(range(1, 22)), 0, 4, protect=4) == 16
+    assert cutoff([1, 2, 3, 4, 5], 0, 4, protect=4) == 2
+    assert cutoff(list(range(1, 22)), 0, 4, protect=4) == 16
 
 
 def test_configs_that_are_out_lower_the_quantile():
-    assert bar([10, 20, 30], out=0, reduction_factor=2, protect=1) == 20
-    assert bar([10, 20, 30], out=1, reduction_factor=2, protect=1) == 15
+    assert cutoff([10, 20, 30], out=0, reduction_factor=2, protect=1) == 20
+    assert cutoff([10, 20, 30], out=1, reduction_factor=2, protect=1) == 15
 
 
 @given(st.lists(st.integers(-50, 50), min_size=1), st.integers(0, 20), st.floats(1.1, 10))
 def test_the_quantile_is_numpys(scores, out, factor):
     expected = np.quantile(scores + [min(scores)] * out, 1 - 1 / factor)
-    assert bar(sorted(scores), out, factor, protect=1) == pytest.approx(expected, abs=1e-9)
+    assert cutoff(sorted(scores), out, factor, protect=1) == pytest.approx(expected, abs=1e-9)
 
 
 def test_rounds_rungs_and_further_seeds():

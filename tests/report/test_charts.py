@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seedrace.race.board import Curve
+from seedrace.race.state import Curve
 from seedrace.record.state import Span
+from seedrace.report.charts.colours import tones_of
 from seedrace.report.charts.curves import band_of, curves_chart
 from seedrace.report.charts.params import params_chart
 from seedrace.report.charts.scales import Scale
 from seedrace.report.charts.timeline import timeline_chart
-from seedrace.report.charts.tones import tones_of
 from tests.support.raced import race
 
 

@@ -3,8 +3,8 @@ import math
 import pytest
 from optuna.trial import TrialState
 
-from seedrace.race.board import Board, Judged, PutOut
 from seedrace.race.rules import Asha, Rules
+from seedrace.race.state import Judged, PutOut, RaceState
 from seedrace.spec import tpe
 from seedrace.spec.space import Axis, draw
 
@@ -37,20 +37,20 @@ def test_rounding_keeps_a_narrow_range_apart():
     )
 
 
-def finish(board, index, scores):
-    for run, score in zip(board.configs[index].runs, scores, strict=True):
-        board.start(run, 0)
-        board.report(run, 10, score)
-        board.release(run, "finished")
+def finish(race, index, scores):
+    for run, score in zip(race.configs[index].runs, scores, strict=True):
+        race.start(run, 0)
+        race.report(run, 10, score)
+        race.release(run, "finished")
 
 
 def test_tpe_hears_once_of_each_config_and_honestly():
-    board = Board(Rules.of(4, 10, [0, 1], Asha()))
-    finish(board, 0, [1, 3])
-    board.apply(Judged(1, 5, score=0.5, bar=1, cut=True))
-    finish(board, 2, [9, 9])
-    board.apply(PutOut(2, cut_runs=True))
-    told = [tpe.observation(board, config, {}, {}) for config in board.configs]
+    race = RaceState(Rules.of(4, 10, [0, 1], Asha()))
+    finish(race, 0, [1, 3])
+    race.apply(Judged(1, 5, score=0.5, bar=1, cut=True))
+    finish(race, 2, [9, 9])
+    race.apply(PutOut(2, cut_runs=True))
+    told = [tpe.observation(race, config, {}, {}) for config in race.configs]
     assert [(trial.state, trial.value, trial.intermediate_values) for trial in told] == [
         (TrialState.COMPLETE, 2, {}),
         (TrialState.PRUNED, None, {5: 0.5}),
@@ -61,11 +61,11 @@ def test_tpe_hears_once_of_each_config_and_honestly():
 
 def test_tpe_closes_in_and_keeps_its_grid_cell():
     points = draw(AXES, 20, "tpe", 0)
-    board, errors = Board(Rules.of(len(points), 10, [0], None)), []
-    for index in board.rules.order:
-        point = tpe.propose(AXES, board, points, index, 0)
+    race, errors = RaceState(Rules.of(len(points), 10, [0], None)), []
+    for index in race.rules.order:
+        point = tpe.propose(AXES, race, points, index, 0)
         assert point["layers"] == points[index]["layers"]
         points[index] = point
         errors.append(abs(math.log10(point["rate"]) + 3))
-        finish(board, index, [-errors[-1]])
+        finish(race, index, [-errors[-1]])
     assert sum(errors[-10:]) / 10 < 0.6  # Draws that ignore the results are off by 1.25 decades.

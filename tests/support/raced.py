@@ -4,7 +4,7 @@ import math
 import random
 from itertools import chain, islice
 
-from seedrace.race import steering
+from seedrace.race import scheduling
 from seedrace.record.events import Failure, Noted, Released, Reported, Session, Started
 from seedrace.record.header import Header
 from seedrace.record.state import SweepRecord, key_of
@@ -43,7 +43,7 @@ def race(
         id="0", created=EPOCH, sweep=sweep, configs=sweep.draw(), order=sweep.rules.order, base="."
     )
     record = SweepRecord(header)
-    board, seats, tick = record.board, {}, 0
+    race, seats, tick = record.race, {}, 0
 
     def advance(run, now):
         key, iteration = key_of(run), run.iteration + 1
@@ -54,17 +54,17 @@ def race(
             record.apply(Noted(key, iteration, "mark", marks[iteration]))
         if not math.isfinite(value):
             record.apply(Released(key, "diverged", now, failure))
-        elif iteration == steering.target(board, run):
+        elif iteration == scheduling.target(race, run):
             record.apply(Released(key, "finished" if iteration == sweep.iterations else "pending", now))
         else:
             return
-        for decision in steering.decisions(board, board.configs[run.config]):
+        for decision in scheduling.decisions(race, race.configs[run.config]):
             record.apply(decision)
 
-    while not steering.is_over(board) and tick < until:
+    while not scheduling.is_over(race) and tick < until:
         seats = {seat: run for seat, run in seats.items() if run.state == "running"}
         free = [seat for seat in range(workers) if seat not in seats]
-        ready = chain(steering.wanted(board), (board.run(*key) for key in steering.spare(board)))
+        ready = chain(scheduling.wanted(race), (race.run(*key) for key in scheduling.speculative(race)))
         for seat, run in zip(free, list(islice(ready, len(free))), strict=False):
             record.apply(Started(key_of(run), run.iteration, EPOCH + tick, f"node GPU {seat // 2}"))
             seats[seat] = run

@@ -17,7 +17,7 @@ from seedrace.record.header import Header, find_header, read_header, write_heade
 from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
 from seedrace.redaction import redact
-from seedrace.results.wording import value_text
+from seedrace.results.formatting import value_text
 from seedrace.spec.keys import leaves
 from seedrace.spec.sweep import MAY_CHANGE, Sweep
 

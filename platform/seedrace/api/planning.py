@@ -12,8 +12,8 @@ from seedrace.race.verdict import MIN_SEEDS
 from seedrace.redaction import redact
 from seedrace.spec.keys import overlap
 from seedrace.spec.loading import Source, SweepFile, load_sweep
-from seedrace.spec.problems import first_problem
 from seedrace.spec.sweep import Sweep
+from seedrace.spec.validation_errors import first_problem
 from seedrace.trainers.interface import Plan, SweepInfo
 from seedrace.trainers.registry import find_trainer, typed_params
 

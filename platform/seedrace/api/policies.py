@@ -61,7 +61,7 @@ class Choice:
             name=f"{sweep.name[:190]}-{self.config.id}",
             iterations=iterations or sweep.iterations,
             params=sweep.params | self.config.params,
-            seeds=[1 + max(run.seed for config in self.record.board.configs for run in config.all_runs)],
+            seeds=[1 + max(run.seed for config in self.record.race.configs for run in config.all_runs)],
             asha=False,
         )
 
@@ -73,7 +73,7 @@ class Choice:
             raise InputError(
                 f"The trainer {record.sweep.trainer} has no {method}(), which this command calls."
             )
-        raced = next(each for key in record.logs if record.run_id(each := record.board.run(*key)) == run.id)
+        raced = next(each for key in record.logs if record.run_id(each := record.race.run(*key)) == run.id)
         saved = record.logs[key_of(raced)].checkpoints[-1]
         with checkpoints.opened(self.store, saved.path) as folder, tempfile.TemporaryDirectory() as scratch:
             if folder is None:

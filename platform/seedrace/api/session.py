@@ -10,8 +10,8 @@ from pathlib import Path
 
 from seedrace.api.reports import write_html
 from seedrace.errors import SeedraceError
-from seedrace.race import steering
-from seedrace.race.board import Reopened
+from seedrace.race import scheduling
+from seedrace.race.state import Reopened
 from seedrace.record.events import Event, Session, SweepState
 from seedrace.record.lease import Lease
 from seedrace.record.recorder import Recorder
@@ -26,7 +26,7 @@ from seedrace.runtime import failures
 from seedrace.runtime.interrupts import Interrupts
 from seedrace.runtime.noise import noise_to
 from seedrace.spec.sweep import Sweep
-from seedrace.tracking.follower import Follower
+from seedrace.tracking.sync_process import SyncProcess
 from seedrace.tracking.target import target_of
 from seedrace.trainers.registry import find_trainer
 
@@ -58,14 +58,14 @@ class SweepSession:
         has_work = record.state != "finished" or bool(opening)
         link, error = read_link(store), None
         if has_work or not link.complete or link.uri != redact(target.uri):
-            with Follower(store, target) as follower:
+            with SyncProcess(store, target) as sync_process:
                 if record.state != "finished":
                     self._begin()
                 error = self._race(address, opening) if has_work else None
                 if self._lease.lost:
                     raise SeedraceError(f"Another driver has taken over {store}, so this one has stopped.")
                 error = self._publish() or error
-                follower.finish()
+                sync_process.finish()
         else:
             error = self._publish()
         result = completed(summarise(record, store), store, driven=False)
@@ -91,7 +91,7 @@ class SweepSession:
         record = self._record
         if record.state == "finished":  # An extension that could not begin leaves the verdict as it was.
             return error
-        state: SweepState = "finished" if steering.is_over(record.board) else "stopped"
+        state: SweepState = "finished" if scheduling.is_over(record.race) else "stopped"
         if state == "finished" and not error and not record.has_finished_run:
             first = next(log.failure for log in record.logs.values() if log.failure)
             error = SeedraceError(f"No run finished. {failures.describe(first)}")
@@ -130,7 +130,7 @@ class SweepSession:
             result.waiting = "Stopping once every run has a checkpoint. Ctrl-C again stops at once."
         if training and (trained := result.compute.iterations):
             pace = result.compute.seconds / trained
-            result.seconds_left = steering.iterations_left(self._record.board) * pace / training
+            result.seconds_left = scheduling.iterations_left(self._record.race) * pace / training
         write_status(self._store, result)
         self._save_log()
         self._display.update(completed(result, self._store, driven=True))

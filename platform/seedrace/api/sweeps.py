@@ -101,16 +101,16 @@ def _check_trainable(record: SweepRecord) -> None:
 
 def _extension(record: SweepRecord, seeds: int) -> list[Extended]:
     if record.state != "finished":
-        if record.looks > 1 and seeds <= max(config.seeds for config in record.board.configs):
+        if record.looks > 1 and seeds <= max(config.seeds for config in record.race.configs):
             return []  # An extension that was interrupted goes on, as the same look.
         raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
-    ranked = standings(record.board)
+    ranked = standings(record.race)
     if ranked.leader is None or (verdict := ranked.verdict()) is None:
         raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
     chosen = [
         index
         for index in (ranked.leader.index, *verdict.unbeaten)
-        if record.board.configs[index].seeds < seeds
+        if record.race.configs[index].seeds < seeds
     ]
     return [Extended(chosen, seeds)] if chosen else []
 

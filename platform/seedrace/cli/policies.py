@@ -33,7 +33,7 @@ def eval_(
 
 def _evaluation_view(evaluation: dict[str, Any]) -> Iterator[Any]:
     from seedrace.report.terminal import plain, remarks
-    from seedrace.results.wording import number, params_text, plural
+    from seedrace.results.formatting import number, params_text, plural
 
     yield f"{evaluation['config']} {params_text(evaluation['params'])}"
     for name, figure in evaluation["metrics"].items():

@@ -51,7 +51,7 @@ def check(file: File, overrides: Overrides = None, as_json: Json = False) -> Non
 
 def _plan_view(planned: "Planned") -> Iterator[Any]:
     from seedrace.report.terminal import remarks
-    from seedrace.results.wording import size, value_text
+    from seedrace.results.formatting import size, value_text
     from seedrace.spec.writing import to_yaml
 
     yield to_yaml(planned.sweep)

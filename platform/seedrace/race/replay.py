@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from seedrace.errors import InputError
-from seedrace.race import steering
-from seedrace.race.board import Board, Run, RunState
+from seedrace.race import scheduling
 from seedrace.race.rules import Rules, parse_asha, parse_seeds
 from seedrace.race.standings import standings
+from seedrace.race.state import RaceState, Run, RunState
 
 
 @dataclass(frozen=True)
@@ -36,52 +36,52 @@ def replay(returns: ArrayLike, workers: int = 8, seeds: Any = None, asha: Any = 
     `seeds` and `asha` are written as in a sweep file, and have its defaults.
     """
     table = np.asarray(returns, dtype=float)
-    board = Board(_rules(table, workers, seeds, asha))
+    race = RaceState(_rules(table, workers, seeds, asha))
     curves = table.tolist()
     busy: list[Run] = []
     reports = duration = 0
-    while not steering.is_over(board):
-        busy = _assign(board, busy, workers)
+    while not scheduling.is_over(race):
+        busy = _assign(race, busy, workers)
         duration += 1
         reports += len(busy)
         for run in busy:
             if run.state == "running":  # A sibling's failure may just have cut it.
-                _advance(board, run, curves[run.config][run.seed][run.iteration])
+                _advance(race, run, curves[run.config][run.seed][run.iteration])
 
-    result = standings(board)
+    result = standings(race)
     verdict = result.verdict()
     return Replay(
         leader=result.leader.index if result.leader else None,
         verdict="winner" if verdict and verdict.winner else "undecided",
         reports=reports,
         duration=duration,
-        cut=[config.index for config in board.configs if config.cut],
-        seeds=[config.seeds for config in board.configs],
+        cut=[config.index for config in race.configs if config.cut],
+        seeds=[config.seeds for config in race.configs],
     )
 
 
-def _assign(board: Board, busy: list[Run], workers: int) -> list[Run]:
-    """Fill the workers. Spare runs keep theirs only while no other run needs it."""
+def _assign(race: RaceState, busy: list[Run], workers: int) -> list[Run]:
+    """Fill the workers. Speculative runs keep theirs only while no other run needs it."""
     for run in busy:
-        if board.is_spare(run):
-            board.release(run, "pending")
+        if race.is_speculative(run):
+            race.release(run, "pending")
     busy = [run for run in busy if run.state == "running"]
-    spares = (board.run(*key) for key in steering.spare(board))
-    for run in list(islice(chain(steering.wanted(board), spares), workers - len(busy))):
-        board.start(run, run.iteration)
+    speculative = (race.run(*key) for key in scheduling.speculative(race))
+    for run in list(islice(chain(scheduling.wanted(race), speculative), workers - len(busy))):
+        race.start(run, run.iteration)
         busy.append(run)
     return busy
 
 
-def _advance(board: Board, run: Run, value: float) -> None:
+def _advance(race: RaceState, run: Run, value: float) -> None:
     finite = math.isfinite(value)
-    board.report(run, run.iteration + 1, value if finite else None)
-    if finite and run.iteration < steering.target(board, run):
+    race.report(run, run.iteration + 1, value if finite else None)
+    if finite and run.iteration < scheduling.target(race, run):
         return
-    state: RunState = "finished" if run.iteration == board.rules.iterations else "pending"
-    board.release(run, state if finite else "diverged")
-    for decision in steering.decisions(board, board.configs[run.config]):
-        board.apply(decision)
+    state: RunState = "finished" if run.iteration == race.rules.iterations else "pending"
+    race.release(run, state if finite else "diverged")
+    for decision in scheduling.decisions(race, race.configs[run.config]):
+        race.apply(decision)
 
 
 def _rules(table: np.ndarray, workers: int, seeds: Any, asha: Any) -> Rules:

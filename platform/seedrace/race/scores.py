@@ -1,4 +1,4 @@
-"""From reported values to scores, and from scores to the bar at a rung."""
+"""From reported values to scores, and from scores to the cutoff at a rung."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def smoothed(values: Sequence[float]) -> float | None:
     return mean(values[-window(len(values)) :]) if values else None
 
 
-def bar(earlier: Sequence[float], out: int, reduction_factor: float, protect: int) -> float | None:
+def cutoff(earlier: Sequence[float], out: int, reduction_factor: float, protect: int) -> float | None:
     """The score below which a config is cut, or None while too few are recorded to cut any.
 
     `earlier` is ascending. `out` more configs count as its worst in the quantile, but not toward `protect`.

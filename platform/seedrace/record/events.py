@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from seedrace.race.board import Judged, PutOut, Reopened, RunState, Seeded
+from seedrace.race.state import Judged, PutOut, Reopened, RunState, Seeded
 
 SweepState = Literal["running", "finished", "stopped", "interrupted", "failed"]
 RunKey = tuple[int, int]

@@ -1,6 +1,6 @@
 """The driver's pen: what it adds changes the record in memory now, and the folder at the next flush."""
 
-from seedrace.race.board import ALIVE, Judged, PutOut
+from seedrace.race.state import ALIVE, Judged, PutOut
 from seedrace.record import checkpoints
 from seedrace.record.events import Event, Released, RunKey, Saved
 from seedrace.record.journal import JournalWriter
@@ -20,7 +20,7 @@ class Recorder:
         if isinstance(event, Saved | Released):
             self._to_prune.add(event.run)
         elif isinstance(event, Judged | PutOut):
-            self._to_prune.update(map(key_of, self.record.board.configs[event.config].all_runs))
+            self._to_prune.update(map(key_of, self.record.race.configs[event.config].all_runs))
 
     def flush(self) -> None:
         """Old checkpoints go only once the journal on disk names their successors."""
@@ -29,7 +29,7 @@ class Recorder:
             self._prune(self._to_prune.pop())
 
     def _prune(self, key: RunKey) -> None:
-        run, saved = self.record.board.run(*key), self.record.logs[key].checkpoints
+        run, saved = self.record.race.run(*key), self.record.logs[key].checkpoints
         kept = saved if run.state in ALIVE else saved[-1:]
         # A worker that still has the run may be writing a later one, which the record has yet to hear of.
         spared_after = (saved[-1].iteration if saved else 0) if self.record.logs[key].held else None

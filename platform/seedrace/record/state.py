@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from seedrace.race.board import Board, PutOut, Reopened, Run, Seeded
+from seedrace.race.state import PutOut, RaceState, Reopened, Run, Seeded
 from seedrace.record.checkpoints import KEPT
 from seedrace.record.events import (
     Event,
@@ -67,7 +67,7 @@ class SweepRecord:
         self.metric = str(header.sweep.metric)
         self.sign = -1 if header.sweep.mode == "min" else 1
         """Turns the metric into a score of the race, where higher is better, and back."""
-        self.board = Board(replace(header.sweep.rules, order=tuple(header.order)))
+        self.race = RaceState(replace(header.sweep.rules, order=tuple(header.order)))
         self.points: list[dict[str, Any]] = list(header.configs)
         self.proposed: set[int] = set()
         self.logs: dict[RunKey, RunLog] = defaultdict(RunLog)
@@ -100,12 +100,12 @@ class SweepRecord:
 
     @property
     def has_finished_run(self) -> bool:
-        return any(self.board.run(*key).state == "finished" for key in self.logs)
+        return any(self.race.run(*key).state == "finished" for key in self.logs)
 
     def apply(self, event: Event) -> None:
         match event:
             case Started() | Reported() | Saved() | Noted() | Released():
-                self._apply_to_run(event, self.board.run(*event.run), self.logs[event.run])
+                self._apply_to_run(event, self.race.run(*event.run), self.logs[event.run])
             case Session():
                 self.state, self.error = event.state, event.error
                 self._release_all()
@@ -118,20 +118,20 @@ class SweepRecord:
             case Extended():
                 self.looks += 1
                 for index in event.configs:
-                    self.board.apply(Seeded(index, event.seeds))
+                    self.race.apply(Seeded(index, event.seeds))
             case PutOut():
-                self.board.apply(event)
+                self.race.apply(event)
                 self.out_since_a_finish.append(event.config)
             case Reopened():
                 self._reopen(event)
             case _:
-                self.board.apply(event)
+                self.race.apply(event)
 
     def _reopen(self, event: Reopened) -> None:
-        self.board.apply(event)
+        self.race.apply(event)
         self.reopened.add(event.config)
         self.out_since_a_finish = [index for index in self.out_since_a_finish if index != event.config]
-        for run in self.board.configs[event.config].runs:
+        for run in self.race.configs[event.config].runs:
             log = self.logs[key_of(run)]
             if log.failure and log.failure.name == "no score" and not run.has_values:
                 log.checkpoints = []  # Only training it again can give it one.
@@ -142,7 +142,7 @@ class SweepRecord:
             case Reported():
                 self._report(event, run, log)
             case Started():
-                self.board.start(run, event.iteration)
+                self.race.start(run, event.iteration)
                 log.spans.append(Span(event.device, event.time, event.time))
                 log.checkpoints = [saved for saved in log.checkpoints if saved.iteration <= event.iteration]
                 log.marks = [mark for mark in log.marks if mark.iteration <= event.iteration]
@@ -160,7 +160,7 @@ class SweepRecord:
             case Noted(topic="shared_gpu"):
                 log.shared_gpu = True
             case Released():
-                self.board.release(run, event.state)
+                self.race.release(run, event.state)
                 log.failure = event.failure if run.state == event.state else None
                 if event.state == "finished":
                     self.out_since_a_finish = []
@@ -170,7 +170,7 @@ class SweepRecord:
     def _report(self, event: Reported, run: Run, log: RunLog) -> None:
         value = event.metrics.get(self.metric, math.nan)
         score = self.sign * value if math.isfinite(value) else None
-        self.board.report(run, event.iteration, score, provisional=self.metric in event.provisional)
+        self.race.report(run, event.iteration, score, provisional=self.metric in event.provisional)
         log.last.update(event.metrics)
         if len(log.last) > len(log.first):
             log.first = log.last | log.first
@@ -182,5 +182,5 @@ class SweepRecord:
         """No worker outlives its driver."""
         for key, log in self.logs.items():
             log.activity, log.held = None, False
-            if (run := self.board.run(*key)).state == "running":
-                self.board.release(run, "pending")
+            if (run := self.race.run(*key)).state == "running":
+                self.race.release(run, "pending")

@@ -11,13 +11,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from seedrace.record.state import SweepRecord
 from seedrace.redaction import redact
-from seedrace.report import advice
+from seedrace.report import next_steps
+from seedrace.report.charts.colours import is_coloured, tones_of
 from seedrace.report.charts.curves import curves_chart
 from seedrace.report.charts.params import params_chart
 from seedrace.report.charts.ranking import ranking_chart
 from seedrace.report.charts.timeline import timeline_chart
-from seedrace.report.charts.tones import is_coloured, tones_of
-from seedrace.results import wording
+from seedrace.results import formatting
 from seedrace.results.model import Result
 from seedrace.spec.writing import to_yaml
 
@@ -25,7 +25,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render_html(result: Result, record: SweepRecord) -> str:
-    tones = tones_of(result)
+    colours = tones_of(result)
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     return _template().render(
         result=result,
@@ -33,16 +33,16 @@ def render_html(result: Result, record: SweepRecord) -> str:
         created=datetime.fromtimestamp(record.header.created, UTC),
         keys=list(record.sweep.search),
         leader=result.config(result.leader) if result.leader else None,
-        usable=advice.is_usable(result),
-        headline=advice.headline(result),
-        sentences=advice.sentences(result),
-        closest=advice.closest_rival(result),
+        usable=next_steps.is_usable(result),
+        headline=next_steps.headline(result),
+        sentences=next_steps.sentences(result),
+        closest=next_steps.closest_rival(result),
         runs_started=sum(bool(log.spans) for log in record.logs.values()),
-        steps=advice.next_steps(result, record.header.arguments),
-        breakages=advice.breakages(result),
-        tones=tones,
+        steps=next_steps.next_steps(result, record.header.arguments),
+        breakages=next_steps.breakages(result),
+        colours=colours,
         ranking=ranking_chart(result),
-        curves=curves_chart(result, record, tones),
+        curves=curves_chart(result, record, colours),
         params=params_chart(result, record.sweep.axes),
         timeline=timeline_chart(record),
         sweep_file=to_yaml(record.sweep),
@@ -63,7 +63,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     for name in ("number", "duration", "plural", "listing", "value_text", "params_text"):
-        environment.filters[name] = getattr(wording, name)
+        environment.filters[name] = getattr(formatting, name)
     environment.tests["coloured"] = is_coloured
     return environment.get_template("report.html.j2")
 

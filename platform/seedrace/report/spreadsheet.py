@@ -5,8 +5,8 @@ import io
 from typing import Any
 
 from seedrace.redaction import redact
+from seedrace.results.formatting import value_text
 from seedrace.results.model import Ranking
-from seedrace.results.wording import value_text
 from seedrace.textfiles import as_text_cell
 
 BEFORE_PARAMS = ("config", "run", "seed", "state", "score")

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from seedrace.redaction import redact
+from seedrace.results.formatting import duration, listing, number, plural, value_text
 from seedrace.results.model import ConfigResult, Ranking, Result
-from seedrace.results.wording import duration, listing, number, plural, value_text
 
 ROWS = 20
 _STYLES = {"running": "cyan", "cut": "dim", "out": "red", "pending": "dim"}

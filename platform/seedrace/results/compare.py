@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from seedrace.errors import InputError
-from seedrace.race.board import ALIVE, BROKEN
 from seedrace.race.scores import mean
+from seedrace.race.state import ALIVE, BROKEN
 from seedrace.race.verdict import MIN_SEEDS, compare, interval, judge
+from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
 from seedrace.results.model import ConfigResult, Ranking, RunResult
 from seedrace.results.runtable import Row, lines_text, read_runs
-from seedrace.results.wording import evidence_of, explain, listing, number, params_text, plural
 
 
 def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Literal["max", "min"] = "max") -> Ranking:

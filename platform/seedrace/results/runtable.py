@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.errors import InputError
-from seedrace.race.board import RunState
+from seedrace.race.state import RunState
 from seedrace.results.columns import Column, Sheet, read_sheet
-from seedrace.results.wording import listing, params_text, plural
+from seedrace.results.formatting import listing, params_text, plural
 
 LARGEST_SCORE = 1e150
 """Beyond this a variance overflows, and a run has surely diverged."""

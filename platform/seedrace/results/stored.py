@@ -1,4 +1,4 @@
-"""Results read from a sweep folder. `status.json` spares a reader the journal, however long that is."""
+"""Results read from a sweep folder. `status.json` speculative a reader the journal, however long that is."""
 
 from contextlib import suppress
 

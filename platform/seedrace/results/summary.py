@@ -2,27 +2,27 @@
 
 import math
 
-from seedrace.race.board import ALIVE, Config, Run
 from seedrace.race.standings import standings
+from seedrace.race.state import ALIVE, Config, Run
 from seedrace.race.verdict import interval
 from seedrace.record.state import RunLog, SweepRecord, key_of
 from seedrace.record.store import Store
 from seedrace.redaction import redact
-from seedrace.results import concerns
+from seedrace.results import warnings
+from seedrace.results.formatting import evidence_of, explain
 from seedrace.results.model import Compute, ConfigResult, Evidence, Result, RunResult
-from seedrace.results.wording import evidence_of, explain
 
 
 def summarise(record: SweepRecord, store: Store) -> Result:
     """The verdict is given only once the race is over: looking after every seed would inflate it."""
-    board, ranked = record.board, standings(record.board)
+    race, ranked = record.race, standings(record.race)
     over = record.state == "finished"
     finalists = set(ranked.finalists)
     configs = [_config(record, store, config, config in finalists) for config in ranked.ranking]
     leader = configs[0] if ranked.leader and record.state != "failed" else None
     verdict = ranked.verdict() if over else None
     evidence = evidence_of(verdict, record.config_id, configs[0].seeds, record.looks)
-    most_seeds = max(len(board.rules.seeds), *(config.seeds for config in board.configs))
+    most_seeds = max(len(race.rules.seeds), *(config.seeds for config in race.configs))
     return Result(
         name=record.sweep.name,
         state=record.state,
@@ -32,13 +32,13 @@ def summarise(record: SweepRecord, store: Store) -> Result:
         verdict="winner" if verdict and verdict.winner else "undecided",
         explanation=_explanation(record, leader, evidence),
         evidence=evidence,
-        warnings=[*record.header.warnings, *record.warnings, *concerns.warnings_of(record, ranked)],
-        notes=[*record.header.notes, *concerns.notes_of(record, ranked)],
+        warnings=[*record.header.warnings, *record.warnings, *warnings.warnings_of(record, ranked)],
+        notes=[*record.header.notes, *warnings.notes_of(record, ranked)],
         configs=configs,
         out=str(store),
         trainer=record.sweep.trainer,
         iterations=record.sweep.iterations,
-        rungs=list(board.rules.rungs),
+        rungs=list(race.rules.rungs),
         compute=Compute(
             iterations=sum(run.iterations for config in configs for run in config.runs),
             grid_iterations=len(configs) * most_seeds * record.sweep.iterations,
@@ -64,7 +64,7 @@ def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -
     if not config.contending:
         state = "out" if config.out else "cut"
     elif any(run.state in ALIVE for run in config.runs):
-        state = "pending" if config.index in record.board.unstarted else "running"
+        state = "pending" if config.index in record.race.unstarted else "running"
     return ConfigResult(
         id=record.config_id(config.index),
         params=record.point(config.index),
@@ -75,12 +75,12 @@ def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -
         interval=interval(scores),
         finalist=finalist,
         cut_at=max(config.judged) if config.cut else None,
-        trend=concerns.trend_of(record, config) if state == "finished" else None,
+        trend=warnings.trend_of(record, config) if state == "finished" else None,
     )
 
 
 def _run(record: SweepRecord, store: Store, run: Run, log: RunLog) -> RunResult:
-    spare = record.board.is_spare(run)
+    spare = record.race.is_speculative(run)
     return RunResult(
         id=record.run_id(run),
         seed=run.seed,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from seedrace.errors import InputError, SeedraceError, suggest
-from seedrace.race import steering
-from seedrace.race.board import Run
+from seedrace.race import scheduling
+from seedrace.race.state import Run
 from seedrace.record.events import Failure, Noted, Proposed, Released, Reported, RunKey, Saved, Started
 from seedrace.record.recorder import Recorder
 from seedrace.record.state import key_of
@@ -38,7 +38,7 @@ class Dispatcher:
     def __init__(self, sweep: Sweep, recorder: Recorder) -> None:
         """`sweep` still has its credentials, which the record's copy has not."""
         self._sweep, self._recorder = sweep, recorder
-        self._record, self._board = recorder.record, recorder.record.board
+        self._record, self._board = recorder.record, recorder.record.race
         self._deaths: Counter[RunKey] = Counter()
         self._first_runs: dict[Run, None] = {}
         self._failed: dict[int, Failure] = {}
@@ -54,7 +54,7 @@ class Dispatcher:
 
     @property
     def is_over(self) -> bool:
-        return steering.is_over(self._board)
+        return scheduling.is_over(self._board)
 
     @property
     def busy(self) -> list[WorkerState]:
@@ -103,28 +103,28 @@ class Dispatcher:
             if (
                 warm
                 and warm not in taken
-                and not self._board.is_spare(warm)
-                and steering.is_ready(self._board, warm)
+                and not self._board.is_speculative(warm)
+                and scheduling.is_ready(self._board, warm)
             ):
                 taken.add(warm)
                 yield worker_id, self._order(worker, warm)
             elif worker.idle.reusable and not self.awaits_siblings(worker):
                 free.append((worker_id, worker))
 
-        spares = (self._board.run(*key) for key in steering.spare(self._board))
-        candidates = (run for run in chain(steering.wanted(self._board), spares) if run not in taken)
+        speculative = (self._board.run(*key) for key in scheduling.speculative(self._board))
+        candidates = (run for run in chain(scheduling.wanted(self._board), speculative) if run not in taken)
         ready = [] if self.stopping else list(islice(candidates, len(free) + MAX_DEMAND))
         for (worker_id, worker), run in zip(free, ready, strict=False):
             yield worker_id, self._order(worker, run)
         self.demand = len(ready[len(free) :])
-        yield from self._halts(sum(not self._board.is_spare(run) for run in ready[len(free) :]))
+        yield from self._halts(sum(not self._board.is_speculative(run) for run in ready[len(free) :]))
 
     def awaits_siblings(self, worker: WorkerState) -> bool:
         """Whether the worker's run is at a rung that the rest of its config will reach in a moment."""
         if not worker.idle or not worker.idle.warm:
             return False
         run = self._board.run(*worker.idle.warm)
-        if run.state != "pending" or steering.is_ready(self._board, run):
+        if run.state != "pending" or scheduling.is_ready(self._board, run):
             return False
         shortest, longest = RUNG_PATIENCE_SECONDS
         patience = min(longest, max(shortest, worker.idle.rebuild_seconds)) - (
@@ -138,14 +138,14 @@ class Dispatcher:
         )
 
     def _halts(self, urgent: int) -> Iterator[tuple[str, Halt]]:
-        """A spare run gives its worker up while `urgent` runs have none."""
+        """A speculative run gives its worker up while `urgent` runs have none."""
         urgent -= sum(worker.halt is not None for worker in self.busy)
         for worker_id, worker in self.workers.items():
             if worker.run is None or worker.halt:
                 continue
             if worker.run.state == "cut":
                 worker.halt = "drop"
-            elif self.stopping or self.is_over or (urgent > 0 and self._board.is_spare(worker.run)):
+            elif self.stopping or self.is_over or (urgent > 0 and self._board.is_speculative(worker.run)):
                 worker.halt, urgent = "checkpoint", urgent - 1
             if worker.halt:
                 yield worker_id, worker.halt
@@ -166,7 +166,7 @@ class Dispatcher:
             seed=run.seed,
             params=self._sweep.params_at(record.points[run.config]),
             checkpoints=record.logs[key_of(run)].checkpoints,
-            until=steering.target(self._board, run),
+            until=scheduling.target(self._board, run),
         )
 
     def _start(self, worker: WorkerState, run: Run, started: Started) -> None:
@@ -231,5 +231,5 @@ class Dispatcher:
             self.fail(error)
 
     def _decide(self, config: int) -> None:
-        for decision in steering.decisions(self._board, self._board.configs[config]):
+        for decision in scheduling.decisions(self._board, self._board.configs[config]):
             self._recorder.add(decision)

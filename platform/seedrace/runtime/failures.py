@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from seedrace.errors import SeedraceError
-from seedrace.race.board import BROKEN, Run
+from seedrace.race.state import BROKEN, Run
 from seedrace.record.events import Failure
 from seedrace.record.state import SweepRecord, key_of
 from seedrace.runtime import outcomes
@@ -60,7 +60,7 @@ def of_resume(record: SweepRecord, failed: Mapping[int, Failure]) -> SeedraceErr
     Its machine or its code has changed, so the race must stay open. One bad config may just have been
     left till last, and those that fail a second try stay out, unless nobody else is left.
     """
-    others_left = any(config.contending for config in record.board.configs)
+    others_left = any(config.contending for config in record.race.configs)
     if not record.metrics or not failed or (others_left and len(failed.keys() - record.reopened) < 2):
         return None
     first = next(iter(failed.values()))

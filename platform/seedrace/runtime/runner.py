@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedrace.race.board import RunState
+from seedrace.race.state import RunState
 from seedrace.record import checkpoints
 from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Started
 from seedrace.record.runfiles import RunFiles, log_name

@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from seedrace.errors import InputError
 from seedrace.redaction import redact
-from seedrace.spec import foreign, space
+from seedrace.spec import other_formats, space
 from seedrace.spec.document import MAX_BYTES, Document, parse
 from seedrace.spec.keys import leaves, nest
 from seedrace.spec.overrides import apply_override
-from seedrace.spec.problems import first_problem
 from seedrace.spec.sweep import Sweep
+from seedrace.spec.validation_errors import first_problem
 from seedrace.textfiles import read_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -52,13 +52,13 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
         arguments = [str(path.absolute()), *(word for setting in overrides for word in ("--set", setting))]
     if not isinstance(document.data, dict):
         raise document.error("", "a sweep is a mapping with 'trainer' and 'iterations'. See `seedrace init`.")
-    foreign.refuse_foreign_sweep(document)
+    other_formats.refuse_foreign_sweep(document)
     document.data = _sections(document)
     _flatten(document)
     for setting in overrides:
         apply_override(document, setting)
         _flatten(document)
-    foreign.refuse_expressions(document)
+    other_formats.refuse_expressions(document)
     _check_search(document)
     given = {
         key: value
@@ -121,7 +121,7 @@ def _is_axis(value: Any) -> bool:
     if any(isinstance(inner, dict) for inner in value.values()):
         return False
     near_a_kind = any(get_close_matches(key, space.KINDS, cutoff=0.6) for key in value)
-    return near_a_kind or foreign.foreign_axis(value) is not None
+    return near_a_kind or other_formats.foreign_axis(value) is not None
 
 
 def _flatten(document: Document) -> None:
@@ -165,7 +165,7 @@ def _check_search(document: Document) -> None:
             raise document.error(
                 here, "a seed is not a setting. Remove it, and write 'seeds: [0, 1, 2]' at the top level."
             )
-        if advice := foreign.foreign_axis(written):
+        if advice := other_formats.foreign_axis(written):
             raise document.error(here, advice)
         if redact(repr(written)) != repr(written):
             raise document.error(

@@ -7,8 +7,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from seedrace.race.board import Board, Config
 from seedrace.race.standings import finished_seeds
+from seedrace.race.state import Config, RaceState
 from seedrace.spec.space import Axis
 
 STARTUP = 8
@@ -16,18 +16,18 @@ STARTUP = 8
 
 
 def propose(
-    axes: Mapping[str, Axis], board: Board, points: Sequence[Mapping[str, Any]], index: int, seed: int
+    axes: Mapping[str, Axis], race: RaceState, points: Sequence[Mapping[str, Any]], index: int, seed: int
 ) -> dict[str, Any]:
     """The params of config `index`, which keeps its cell of the grid.
 
-    The study is built afresh from the board, so it needs no state of its own to survive a resume.
+    The study is built afresh from the race, so it needs no state of its own to survive a resume.
     """
     space = {key: _distribution(axis) for key, axis in axes.items()}
     encoded = [{key: _encode(axes[key], point[key]) for key in axes} for point in points]
     trials = [
-        observation(board, config, encoded[config.index], space)
-        for config in board.configs
-        if config.index not in board.unstarted
+        observation(race, config, encoded[config.index], space)
+        for config in race.configs
+        if config.index not in race.unstarted
     ]
     if sum(trial.state.is_finished() for trial in trials) < STARTUP:
         return dict(points[index])
@@ -47,7 +47,7 @@ def propose(
 
 
 def observation(
-    board: Board, config: Config, params: dict[str, Any], space: dict[str, BaseDistribution]
+    race: RaceState, config: Config, params: dict[str, Any], space: dict[str, BaseDistribution]
 ) -> FrozenTrial:
     """One trial for all of a config's seeds.
 
@@ -60,7 +60,7 @@ def observation(
     if config.cut:
         scores = {rung: judged.score for rung, judged in config.judged.items() if judged.score is not None}
         return create_trial(state=TrialState.PRUNED, intermediate_values=scores, **known)
-    if finished_seeds(config) >= board.rules.start_seeds:
+    if finished_seeds(config) >= race.rules.start_seeds:
         return create_trial(value=config.score, **known)
     return create_trial(state=TrialState.RUNNING, **known)
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from seedrace.race.board import Config, Run
 from seedrace.race.scores import mean
+from seedrace.race.state import Config, Run
 from seedrace.race.verdict import variance
 from seedrace.record.events import Reported, RunKey, Started
 from seedrace.record.header import read_header
 from seedrace.record.journal import JournalReader
 from seedrace.record.state import SweepRecord, key_of
 from seedrace.record.store import Store
+from seedrace.results.formatting import params_text, value_text
 from seedrace.results.model import ConfigResult, MlflowLink, Result, RunResult
 from seedrace.results.summary import summarise
-from seedrace.results.wording import params_text, value_text
 from seedrace.spec.writing import to_yaml
 from seedrace.tracking import links
 from seedrace.tracking.names import Names
@@ -58,8 +58,8 @@ class Mirror:
         result = summarise(record, self._store)
         sweep = self._sweep_node()
         summaries = {summary.id: summary for summary in result.configs}
-        for config in record.board.configs:
-            if config.index not in record.board.unstarted:
+        for config in record.race.configs:
+            if config.index not in record.race.unstarted:
                 self._send_config(config, summaries[record.config_id(config.index)], sweep, final)
         self._send_sweep(sweep, result, final)
         self._latest = self._link(sweep, result, final)

@@ -1,6 +1,7 @@
 """What a trainer is, and what it is given. docs/your-own-trainer.md is the guide."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ class Trainer(Protocol):
                          0 is the set used while training. It does not disturb training.
       `export(folder)`   writes the policy; may return a JSON-ready description of its inputs and outputs
       `play(seed=0)`     a `Clip` of the policy
+      `reseed(seed)`     called after `load` on a clone, if `load` restores random state
       `close()`          frees what the worker's next run needs
       `reusable`         false: the next run needs a fresh process
 
@@ -40,6 +42,10 @@ class Trainer(Protocol):
 
 class Provisional(float):
     """A metric value that is an artefact of starting up: logged and plotted, but left out of scores."""
+
+
+class Interrupted(Exception):
+    """Raised by a `step` that gives up its iteration because `run.ending` is set."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ class RunContext:
     """Shared by every run on this machine, for work worth doing once. It may not exist yet."""
     base: Path = Path()
     """The sweep file's folder."""
+    ending: threading.Event = field(default_factory=threading.Event, repr=False)
+    """Set when the run is cut or the sweep stops. A run that cannot pause may then raise `Interrupted`."""
     listener: Callable[[Notice], None] = field(default=lambda notice: None, repr=False)
 
     def locate(self, path: str | Path) -> Path:

@@ -8,10 +8,10 @@ from statistics import median_low
 
 import numpy as np
 
-from seedrace.race.board import BROKEN, Config, Curve, Run
+from seedrace.race.state import BROKEN, Config, Curve, Run
 from seedrace.record.state import SweepRecord
+from seedrace.report.charts.colours import is_coloured
 from seedrace.report.charts.scales import LARGEST, Scale
-from seedrace.report.charts.tones import is_coloured
 from seedrace.results.model import Result
 
 POINTS, GREY_POINTS = 160, 50
@@ -81,11 +81,11 @@ class _Series:
         return np.append(band.low, band.high) if band else np.empty(0)
 
 
-def curves_chart(result: Result, record: SweepRecord, tones: dict[str, str]) -> CurvesChart | None:
-    by_id = {record.config_id(config.index): config for config in record.board.configs}
+def curves_chart(result: Result, record: SweepRecord, colours: dict[str, str]) -> CurvesChart | None:
+    by_id = {record.config_id(config.index): config for config in record.race.configs}
     started = [each.id for each in result.configs if any(run.iteration for run in by_id[each.id].runs)]
     shown = _spread_over(started)
-    series = [each for name in shown for each in _series(record, by_id[name], is_coloured(tones[name]))]
+    series = [each for name in shown for each in _series(record, by_id[name], is_coloured(colours[name]))]
     if not (series := [each for each in series if each.values.size]):
         return None
     x = Scale(0, result.iterations)
@@ -99,7 +99,7 @@ def curves_chart(result: Result, record: SweepRecord, tones: dict[str, str]) -> 
         y,
         lines,
         labels=_apart(
-            {line.config_id: line.end[1] for line in lines[::-1] if is_coloured(tones[line.config_id])}
+            {line.config_id: line.end[1] for line in lines[::-1] if is_coloured(colours[line.config_id])}
         ),
         marks=marks[:MAX_MARKS],
         marks_left_out=len(marks[MAX_MARKS:]),

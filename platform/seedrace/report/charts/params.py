@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from seedrace.report.charts.scales import Scale, Tick, labels
+from seedrace.results.formatting import value_text
 from seedrace.results.model import ConfigResult, Result
-from seedrace.results.wording import value_text
 from seedrace.spec.space import Axis
 
 MAX_SLOTS = 8

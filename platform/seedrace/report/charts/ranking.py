@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median_high
 
 from seedrace.report.charts.scales import Scale
+from seedrace.results.formatting import number
 from seedrace.results.model import ConfigResult, Result, Rival, RunResult
-from seedrace.results.wording import number
 
 OPEN_ROWS = 12
 """The rest are a click away."""
@@ -74,7 +74,7 @@ def _row(result: Result, config: ConfigResult, rival: Rival | None, written: Cal
 
 
 def _has_dot(run: RunResult) -> bool:
-    """A spare run that was stopped half-way has a score that compares with no other."""
+    """A speculative run that was stopped half-way has a score that compares with no other."""
     return run.score is not None and (run.state == "finished" or not run.spare)
 
 

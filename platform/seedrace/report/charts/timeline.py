@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
-from seedrace.race.board import BROKEN
+from seedrace.race.state import BROKEN
 from seedrace.record.state import Span, SweepRecord
 from seedrace.report.charts.scales import Scale, Tick
 
@@ -76,8 +76,8 @@ def timeline_chart(record: SweepRecord) -> Timeline | None:
     free_from: dict[str, list[float]] = defaultdict(list)
     bars = defaultdict(list)
     for span, key in spans:
-        run, start, seconds = record.board.run(*key), clock(span.start), max(0.0, span.end - span.start)
-        kind = "spare" if record.board.is_spare(run) else ""
+        run, start, seconds = record.race.run(*key), clock(span.start), max(0.0, span.end - span.start)
+        kind = "spare" if record.race.is_speculative(run) else ""
         if run.state in BROKEN and span is record.logs[key].spans[-1]:
             kind = "broken"
         lane = _take_lane(free_from[span.device], span)

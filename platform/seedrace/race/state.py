@@ -20,6 +20,7 @@ class Judged:
     rung: int
     score: float | None
     bar: float | None
+    """The cutoff. Its name is part of the journal."""
     cut: bool
     kind: Literal["judged"] = "judged"
 
@@ -95,7 +96,7 @@ class Config:
     index: int
     seeds: int = 0
     all_runs: list[Run] = field(default_factory=list)
-    """Past the first `seeds` come spare runs, which were started ahead and count in no decision."""
+    """Past the first `seeds` come speculative runs, which were started ahead and count in no decision."""
     judged: dict[int, Judged] = field(default_factory=dict)
     cut: bool = False
     out: bool = False
@@ -119,7 +120,7 @@ class Config:
         return mean(scores) if not self.out and (scores := self.scores) else None
 
 
-class Board:
+class RaceState:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.configs = [Config(index) for index in range(len(rules.order))]
@@ -139,7 +140,7 @@ class Board:
             runs.append(Run(config, len(runs), self.rules.seed(len(runs))))
         return runs[index]
 
-    def is_spare(self, run: Run) -> bool:
+    def is_speculative(self, run: Run) -> bool:
         return run.index >= self.configs[run.config].seeds
 
     def next_rung(self, config: Config) -> int | None:
@@ -148,7 +149,7 @@ class Board:
     def start(self, run: Run, iteration: int) -> None:
         """A worker takes up `run` after `iteration`. What came later is trained again."""
         self.unstarted.pop(run.config, None)
-        if run.state in ALIVE and not self.is_spare(run):
+        if run.state in ALIVE and not self.is_speculative(run):
             self.open[run.config] = self.configs[run.config]
         run.state, run.iteration = "running" if run.state in ALIVE else run.state, iteration
         run.curve.rewind(iteration)

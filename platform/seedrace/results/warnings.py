@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from seedrace.race.board import Config, Run
 from seedrace.race.scores import window
 from seedrace.race.standings import Standings
+from seedrace.race.state import Config, Run
 from seedrace.race.trend import Trend, trend
 from seedrace.record.events import Noted
 from seedrace.record.state import SweepRecord, key_of
-from seedrace.results.wording import listing, plural
+from seedrace.results.formatting import listing, plural
 
 
 def scale_changes(record: SweepRecord, run: Run) -> list[Noted]:
@@ -30,11 +30,11 @@ def trend_of(record: SweepRecord, config: Config) -> Trend | None:
 
 
 def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
-    board, leader = record.board, standings.leader
-    runs = [board.run(*key) for key in list(record.logs)]
-    if out := [record.config_id(config.index) for config in board.configs if config.out]:
+    race, leader = record.race, standings.leader
+    runs = [race.run(*key) for key in list(record.logs)]
+    if out := [record.config_id(config.index) for config in race.configs if config.out]:
         everyone = (
-            "All configs are" if len(out) == len(board.configs) else f"{plural(len(out), 'config')} went"
+            "All configs are" if len(out) == len(race.configs) else f"{plural(len(out), 'config')} went"
         )
         yield f"{everyone} out after a run failed or diverged: {listing(out)}."
     if leader and leader.cut:
@@ -60,7 +60,7 @@ def _straddles(record: SweepRecord, run: Run) -> Iterator[str]:
     for mark in scale_changes(record, run):
         change = f"{record.metric} changes scale at iteration {mark.iteration} ({mark.text.rstrip('.')})"
         advice = "Rank on a metric that it leaves alone, or move the rungs."
-        for end in (*record.board.rules.rungs, record.board.rules.iterations):
+        for end in (*record.race.rules.rungs, record.race.rules.iterations):
             count = sum(iteration <= end for iteration in iterations)
             if count and iterations[count - window(count)] < mark.iteration <= end <= run.iteration:
                 yield f"{change}, so the scoring window that ends at iteration {end} straddles it. {advice}"

@@ -4,8 +4,8 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 
+from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import Result, Rival
-from seedrace.results.wording import listing, params_text
 
 
 @dataclass(frozen=True)

@@ -26,13 +26,13 @@ LAST_PASS_SECONDS = 60
 """How long a finished sweep waits for a remote MLflow. `seedrace sync` sends the rest."""
 
 
-class Follower:
+class SyncProcess:
     """The driver's handle on the process, for the length of a `with` block."""
 
     def __init__(self, store: Store, target: Target) -> None:
         self._store, self._target = store, target
 
-    def __enter__(self) -> "Follower":
+    def __enter__(self) -> "SyncProcess":
         write_link(self._store, MlflowLink(uri=self._target.uri, embedded=self._target.embedded))
         entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries if entry)
