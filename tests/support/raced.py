@@ -30,6 +30,7 @@ def race(
     until=math.inf,
     state="finished",
     warm_up=0,
+    can_pause=True,
     marks=(),
     failure=DIVERGED,
     out="/sweeps/demo",
@@ -56,7 +57,7 @@ def race(
             record.apply(Released(key, "diverged", now, failure))
         elif iteration == scheduling.target(race, run):
             record.apply(Released(key, "finished" if iteration == sweep.iterations else "pending", now))
-        else:
+        elif iteration not in race.rules.rungs:
             return
         for decision in scheduling.decisions(race, race.configs[run.config]):
             record.apply(decision)
@@ -67,6 +68,8 @@ def race(
         ready = chain(scheduling.wanted(race), (race.run(*key) for key in scheduling.speculative(race)))
         for seat, run in zip(free, list(islice(ready, len(free))), strict=False):
             record.apply(Started(key_of(run), run.iteration, EPOCH + tick, f"node GPU {seat // 2}"))
+            if not can_pause:
+                record.apply(Noted(key_of(run), 0, "cannot_pause", ""))
             seats[seat] = run
         tick += 1
         for run in seats.values():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from seedrace.race.scores import cutoff
+from seedrace.race.scores import cutoff, mean
 from seedrace.race.standings import sort_key
 from seedrace.race.state import ALIVE, BROKEN, Config, Decision, Judged, PutOut, RaceState, Run, Seeded
 
@@ -11,7 +11,7 @@ from seedrace.race.state import ALIVE, BROKEN, Config, Decision, Judged, PutOut,
 def target(race: RaceState, run: Run) -> int:
     """The iteration at which `run` must stop: its config's next rung, or the end."""
     config = race.configs[run.config]
-    return (None if config.out else race.next_rung(config)) or race.rules.iterations
+    return (race.next_rung(config) if run.can_pause and not config.out else None) or race.rules.iterations
 
 
 def is_ready(race: RaceState, run: Run) -> bool:
@@ -49,7 +49,7 @@ def is_over(race: RaceState) -> bool:
 
 
 def decisions(race: RaceState, config: Config) -> Iterator[Decision]:
-    """What is due now that a run of `config` has stopped. Apply each decision before taking the next."""
+    """What is due now that a run of `config` has stopped or reached a rung. Apply each before the next."""
     yield from _about(race, config)
     while is_over(race) and (promotions := _next_round(race)):
         yield from promotions
@@ -65,9 +65,9 @@ def _about(race: RaceState, config: Config) -> Iterator[Decision]:
         others_left = any(other.contending for other in race.configs if other is not config)
         yield PutOut(config.index, cut_runs=asha is not None and others_left)
         return
-    rung = race.next_rung(config)
-    if asha and rung and all(run.state == "pending" and run.iteration >= rung for run in config.runs):
-        score = config.score if len(config.scores) == config.seeds else None
+    while asha and not config.cut and (rung := race.next_rung(config)) and config.has_reached(rung):
+        scores = config.scores_at(rung)
+        score = mean(scores) if len(scores) == config.seeds else None
         limit = cutoff(race.rung_scores[rung], race.rung_outs[rung], asha.reduction_factor, asha.protect)
         yield Judged(
             config.index, rung, score, limit, score is not None and limit is not None and score < limit

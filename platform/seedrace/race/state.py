@@ -61,6 +61,9 @@ class Curve:
         self.iterations.append(iteration)
         self.values.append(value)
 
+    def until(self, iteration: int) -> "array[float]":
+        return self.values[: bisect_right(self.iterations, iteration)]
+
     def rewind(self, iteration: int) -> None:
         kept = bisect_right(self.iterations, iteration)
         del self.iterations[kept:], self.values[kept:]
@@ -77,6 +80,8 @@ class Run:
     curve: Curve = field(default_factory=Curve)
     warm_up: Curve = field(default_factory=Curve)
     """Values that the trainer called provisional."""
+    can_pause: bool = True
+    """A run with no checkpoints trains on past a rung, and starts again after a crash."""
 
     @property
     def has_values(self) -> bool:
@@ -112,8 +117,16 @@ class Config:
     @property
     def scores(self) -> list[float]:
         """Once a run has finished, those still training wait outside: their early values are not alike."""
+        if self.cut:  # A run that cannot pause has trained on since.
+            return self.scores_at(max(self.judged))
         runs = [run for run in self.runs if run.state == "finished"] or self.runs
         return [score for run in runs if (score := run.score) is not None]
+
+    def has_reached(self, iteration: int) -> bool:
+        return all(run.iteration >= iteration for run in self.runs)
+
+    def scores_at(self, iteration: int) -> list[float]:
+        return [score for run in self.runs if (score := smoothed(run.curve.until(iteration))) is not None]
 
     @property
     def score(self) -> float | None:

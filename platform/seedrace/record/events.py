@@ -82,7 +82,7 @@ class Saved:
 class Noted:
     run: RunKey
     iteration: int
-    topic: Literal["status", "warning", "mark", "shared_gpu"]
+    topic: Literal["status", "warning", "mark", "shared_gpu", "cannot_pause"]
     text: str
     metrics: tuple[str, ...] = ()
     kind: Literal["noted"] = "noted"

@@ -48,6 +48,8 @@ class RunLog:
     failure: Failure | None = None
     activity: str | None = None
     shared_gpu: bool = False
+    restarts: int = 0
+    """How often a run that cannot pause lost its progress."""
     held: bool = False
     """By a worker, which may not have heard yet that the run was cut."""
 
@@ -142,6 +144,7 @@ class SweepRecord:
             case Reported():
                 self._report(event, run, log)
             case Started():
+                log.restarts += not run.can_pause and event.iteration < run.iteration
                 self.race.start(run, event.iteration)
                 log.spans.append(Span(event.device, event.time, event.time))
                 log.checkpoints = [saved for saved in log.checkpoints if saved.iteration <= event.iteration]
@@ -159,6 +162,8 @@ class SweepRecord:
                 log.marks.append(event)
             case Noted(topic="shared_gpu"):
                 log.shared_gpu = True
+            case Noted(topic="cannot_pause"):
+                run.can_pause = False
             case Released():
                 self.race.release(run, event.state)
                 log.failure = event.failure if run.state == event.state else None

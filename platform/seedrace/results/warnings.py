@@ -52,6 +52,8 @@ def notes_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
         yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
     if shared := sum(log.shared_gpu for log in record.logs.values()):
         yield f"{plural(shared, 'run')} shared a GPU, so their steps/s are not comparable."
+    if again := [record.run_id(record.race.run(*key)) for key, log in record.logs.items() if log.restarts]:
+        yield f"With no checkpoint to go on from, {listing(again)} started again from the beginning."
 
 
 def _straddles(record: SweepRecord, run: Run) -> Iterator[str]:
