@@ -148,7 +148,15 @@ def test_units():
         129600,
         3605,
     ]
-    assert [units.size(each) for each in ("8GiB", "8Gi", "500 MB")] == [8 << 30, 8 << 30, 500_000_000]
+    assert {units.size(each) for each in ("8GiB", "8Gi", "8G", " 8 g ", "8.G", "8192M", 8 << 30)} == {8 << 30}
+    assert [units.size(each) for each in ("500 MB", "1.5kb", ".5K", "100", "8 Mbit", 1e6)] == [
+        500_000_000,
+        1500,
+        512,
+        100,
+        10**6,
+        10**6,
+    ]
 
 
 @given(st.text(alphabet="ab1e.-_:[]{}&*!|>'\"#%@,?<= \n\t", max_size=40))

@@ -16,7 +16,7 @@ from seedrace.spec import other_formats, space
 from seedrace.spec.document import MAX_BYTES, Document, parse
 from seedrace.spec.keys import leaves, nest
 from seedrace.spec.overrides import apply_override
-from seedrace.spec.sweep import Sweep
+from seedrace.spec.sweep import COMMAND, Sweep
 from seedrace.spec.validation_errors import first_problem
 from seedrace.textfiles import read_text
 
@@ -69,6 +69,7 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
         sweep = Sweep.model_validate({"name": name} | given)
     except ValidationError as error:
         raise document.error(*first_problem(error, Sweep)) from None
+    _check_command(sweep, document)
     if (configs := space.count(sweep.axes, sweep.samples)) > space.MAX_CONFIGS:
         raise document.error(
             "search",
@@ -76,6 +77,22 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
             "Lower 'samples', or turn a grid into a choice.",
         )
     return SweepFile(sweep, document, base, arguments)
+
+
+def _check_command(sweep: Sweep, document: Document) -> None:
+    if sweep.command is None:
+        if sweep.trainer == COMMAND:
+            raise document.error("trainer", "write the command in its place: 'command: python train.py'.")
+        if sweep.steps is not None:
+            raise document.error("steps", "this is for a 'command'. A trainer's length is 'iterations'.")
+        if sweep.cwd is not None:
+            raise document.error("cwd", "this is for a 'command'. A trainer has run.folder and run.base.")
+    elif sweep.trainer != COMMAND:
+        raise document.error("command", "give 'trainer' or 'command', not both.")
+    elif sweep.steps is None:
+        raise document.error("command", "add 'steps: N', the length of a full run on the script's step axis.")
+    elif sweep.iterations > sweep.steps:
+        raise document.error("iterations", f"these are slices of 'steps', so write at most {sweep.steps}.")
 
 
 def _from_mapping(source: Mapping[str, Any]) -> Document:

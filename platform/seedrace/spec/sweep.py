@@ -15,9 +15,13 @@ from pydantic import (
 from seedrace.race.rules import Asha, Rules, Seeds, parse_asha, parse_seeds
 from seedrace.spec import space, units
 from seedrace.spec.keys import nest
+from seedrace.spec.units import Duration
 
 MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries")
 """The keys that say how a sweep is run, and not what it finds. A resume may change them."""
+COMMAND = "command"
+"""The trainer of a sweep that has a `command`."""
+COMMAND_ITERATIONS = 50
 
 
 def _no_switch(value: Any) -> Any:
@@ -27,7 +31,6 @@ def _no_switch(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_no_switch)]
-Duration = Annotated[float, BeforeValidator(units.seconds)]
 
 
 class Section(BaseModel):
@@ -64,8 +67,8 @@ class Resources(Section):
     @field_validator("gpu_memory")
     @classmethod
     def _is_a_size(cls, written: str | None) -> str | None:
-        if written is not None:
-            units.size(written)
+        if written is not None and units.size(written) < 100_000:  # 8 or 8192, meant as GiB or MiB.
+            raise ValueError(f"'{written}' is too few bytes. Write it with a unit, as 8GiB or 500MiB.")
         return written
 
     @model_validator(mode="after")
@@ -93,6 +96,12 @@ class Tracking(Section):
 class Sweep(Section):
     name: str = Field(min_length=1, max_length=200)
     trainer: str
+    """`command`, where the sweep has one."""
+    command: str | list[str] | None = Field(None, min_length=1)
+    steps: Count | None = Field(None, ge=1)
+    """A command's full run, on its own step axis."""
+    cwd: str | None = Field(None, min_length=1)
+    """Where a command starts. None: in its run's own folder."""
     iterations: Count = Field(ge=1, le=10**9)
     metric: str | None = Field(None, min_length=1)
     mode: Literal["max", "min"] | None = None
@@ -111,6 +120,24 @@ class Sweep(Section):
     retries: Count = Field(3, ge=0)
     """How often in a row a run is tried again when its worker dies before a new checkpoint."""
     tracking: Tracking = Tracking()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("command") is None:
+            return data
+        steps = data.get("steps")
+        few = isinstance(steps, int | float) and 1 <= steps < COMMAND_ITERATIONS
+        return {"trainer": COMMAND, "iterations": steps if few else COMMAND_ITERATIONS, **data}
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, command: Any) -> Any:
+        if isinstance(command, list) and all(isinstance(word, str | int | float) for word in command):
+            return [str(word).lower() if isinstance(word, bool) else str(word) for word in command]
+        if command is None or isinstance(command, str):
+            return command
+        raise ValueError('write one line, or a list of words. In a list, quote a placeholder: "{seed}".')
 
     @field_validator("mode", "sampler", mode="before")
     @classmethod

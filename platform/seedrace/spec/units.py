@@ -1,10 +1,14 @@
-"""Durations and sizes as people write them. The parsers raise ValueError."""
+"""Durations and sizes as people write them, for sweep files and trainers' params. Both raise ValueError."""
 
 import re
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ByteSize, TypeAdapter, ValidationError
 
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TERM = r"(\d+\.?\d*|\.\d+)\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)\s*"
+_BYTES = TypeAdapter(ByteSize)
 
 
 def seconds(written: Any) -> float:
@@ -23,8 +27,17 @@ def seconds(written: Any) -> float:
 
 
 def size(written: Any) -> int:
-    """In bytes. GiB, Gi and G count in 1024s, as cards are sold; GB counts in 1000s."""
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([mgt])(ib|i|b|)", str(written).strip().lower())
-    if not match or float(match[1]) == 0:
-        raise ValueError(f"'{written}' is not a size. Write it with a unit, as 8GiB or 500MiB.")
-    return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** ("mgt".index(match[2]) + 2))
+    """In bytes. GiB, Gi and G count in 1024s, as cards are sold; GB counts in 1000s; no unit is bytes."""
+    spelt = written
+    if isinstance(written, str):
+        spelt = re.sub(r"(?<=[\d\s][kmgtpe])i?$", "ib", re.sub(r"\.(?!\d)", "", written.strip().lower()))
+    with suppress(ValidationError):
+        if (count := _BYTES.validate_python(spelt)) > 0:
+            return int(count)
+    raise ValueError(f"'{written}' is not a size. Write it with a unit, as 8GiB or 500MiB.")
+
+
+Duration = Annotated[float, BeforeValidator(seconds)]
+"""A pydantic field, in seconds."""
+Size = Annotated[int, BeforeValidator(size)]
+"""A pydantic field, in bytes."""
