@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map
 
 from seedrace.errors import InputError
 from seedrace.testing import TrainerContract
-from seedrace.trainers.fb_cpr import checkpoint
+from seedrace.trainers import checkpoint
 from tests.support.fb_cpr import TINY_ARM, TINY_G1, changed, example, plan_for, trainer_for
 from tests.support.ranks import on_two_ranks
 
@@ -93,7 +93,7 @@ def test_a_checkpoint_evaluates_where_its_config_is_missing_and_builds_no_critic
     first.save(tmp_path)
     (tmp_path / "config.json").unlink()
     monkeypatch.delattr("seedrace.trainers.fb_cpr.trainer.Training")
-    second.load(tmp_path)
+    second.load_policy(tmp_path)
     assert second.evaluate(seed=3) == first.evaluate(seed=3)
 
 

@@ -12,10 +12,12 @@ from seedrace.envs.g1.files import read_csv
 from seedrace.envs.g1.robot import G1
 from seedrace.envs.motion.interface import Motion, RewardFunction, Robot
 from seedrace.errors import InputError, suggest
-from seedrace.trainers.fb_cpr import checkpoint
+from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.environment import Environment
 from seedrace.trainers.fb_cpr.params import Params
 from seedrace.trainers.fb_cpr.policy import Policy
+
+MANIFEST = "fb_cpr.json"
 
 
 class PromptableModel:
@@ -29,7 +31,9 @@ class PromptableModel:
     @classmethod
     def load(cls, folder: str | Path, device: str = "cpu") -> Self:
         """From a checkpoint or from what `seedrace export` wrote."""
-        described, weights, sample = checkpoint.read(Path(folder), "config", "policy", "sample")
+        described, weights, sample = checkpoint.read_parts(
+            manifest_in(Path(folder)), "config", "policy", "sample"
+        )
         config = Params.model_validate(described)
         environment = Environment(config.env, min_frames=2)
         policy = load_policy(config, environment, weights, device)
@@ -101,6 +105,12 @@ class PromptableModel:
                     observation = simulator.step(self.act(observation, z[step])).observation
         finally:
             simulator.close()
+
+
+def manifest_in(folder: Path) -> Path:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not an FB-CPR checkpoint or export: it has no {MANIFEST}.")
+    return folder / MANIFEST
 
 
 def load_policy(config: Params, environment: Environment, weights: Mapping[str, Any], device: str) -> Policy:

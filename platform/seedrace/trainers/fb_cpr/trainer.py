@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from seedrace.envs.rendering import render_poses
-from seedrace.trainers.fb_cpr import checkpoint
+from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.checks import check
 from seedrace.trainers.fb_cpr.config import as_published, resolve
 from seedrace.trainers.fb_cpr.environment import Environment
@@ -23,7 +23,7 @@ from seedrace.trainers.fb_cpr.layers import initialise
 from seedrace.trainers.fb_cpr.params import EnvParams, Params
 from seedrace.trainers.fb_cpr.plan import plan
 from seedrace.trainers.fb_cpr.policy import Policy
-from seedrace.trainers.fb_cpr.prompting import PromptableModel, load_policy
+from seedrace.trainers.fb_cpr.prompting import MANIFEST, PromptableModel, load_policy, manifest_in
 from seedrace.trainers.fb_cpr.schedule import Schedule
 from seedrace.trainers.fb_cpr.seeding import Stream, numpy_rng, torch_rng
 from seedrace.trainers.fb_cpr.training import Training
@@ -34,8 +34,8 @@ PerClip = dict[str, np.ndarray]
 
 
 class FbCprTrainer:
-    """Everything is built on first use. So `load` followed by `evaluate`, `play` or `export` needs only the
-    policy's memory, and not that of the critics, the optimisers or replay.
+    """Everything is built on first use. So `load_policy` followed by `evaluate`, `play` or `export` needs
+    only the policy's memory, and not that of the critics, the optimisers or replay.
     """
 
     Params = Params
@@ -51,7 +51,6 @@ class FbCprTrainer:
         self._params, self._run = params, run
         self._iteration = self._last_evaluation = 0
         self._training: Training | None = None
-        self._saved_training: dict[str, Any] | None = None
         self._saved_sample: dict[str, np.ndarray] = {}
         self._precision = torch.get_float32_matmul_precision()
         if run.device.startswith("cuda"):
@@ -86,12 +85,11 @@ class FbCprTrainer:
 
     @property
     def training(self) -> Training:
-        if self._training is None:
-            self._run.status("loading motions and building the networks")
-            self._training = Training(
-                self.config, self.environment, self.policy, self._run, self._saved_training
-            )
-            self._saved_training = None
+        return self._training or self._start_training(saved=None)
+
+    def _start_training(self, saved: dict[str, Any] | None) -> Training:
+        self._run.status("loading motions and building the networks")
+        self._training = Training(self.config, self.environment, self.policy, self._run, saved)
         return self._training
 
     @property
@@ -185,24 +183,30 @@ class FbCprTrainer:
 
     def save(self, folder: Path) -> None:
         progress = {"iteration": self._iteration, "last_evaluation": self._last_evaluation}
-        training = self._saved_training or self.training.state_dict()
-        checkpoint.write(folder, self._model_parts(self.model) | {"progress": progress, "training": training})
+        parts = {"progress": progress, "training": self.training.state_dict()}
+        checkpoint.write_parts(folder / MANIFEST, self._model_parts(self.model) | parts)
 
-    def load(self, folder: Path) -> None:
-        parts = checkpoint.read(folder, "config", "policy", "sample", "progress", "training")
-        config, weights, sample, progress, training = parts
+    def load_policy(self, folder: Path) -> None:
+        """Enough of a checkpoint or an export for `evaluate`, `play` and `export`."""
+        config, weights, sample = checkpoint.read_parts(manifest_in(folder), "config", "policy", "sample")
         path = self._params.train_config
         if path and not self._run.locate(path).is_file():
-            self.config = resolve(self._params, JsonFile(folder / checkpoint.MANIFEST, config, lines={}))
+            self.config = resolve(self._params, JsonFile(folder / MANIFEST, config, lines={}))
         self._stop_training()
         self.policy = load_policy(self.config, self.environment, weights, self._run.device)
         self._saved_sample = {name: values.numpy() for name, values in sample.items()}
+
+    def load(self, folder: Path) -> None:
+        self.load_policy(folder)
+        progress, training = checkpoint.read_parts(
+            folder / MANIFEST, "progress", "training", mapped=["training"]
+        )
         self._iteration, self._last_evaluation = progress["iteration"], progress["last_evaluation"]
-        self._saved_training = training
+        self._start_training(training)
 
     def export(self, folder: Path) -> dict[str, Any]:
         model = self.model
-        checkpoint.write(folder, self._model_parts(model))
+        checkpoint.write_parts(folder / MANIFEST, self._model_parts(model))
         return export(model, folder)
 
     def play(self, seed: int = 0) -> Clip:
@@ -224,7 +228,7 @@ class FbCprTrainer:
     def _stop_training(self) -> None:
         if self._training is not None:
             self._training.close()
-        self._training = self._saved_training = None
+        self._training = None
 
     def close(self) -> None:
         self._stop_training()
