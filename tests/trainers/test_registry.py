@@ -3,11 +3,11 @@ import sys
 
 import cloudpickle
 import pytest
-from toys import Toy
 
 from seedrace import InputError, RunContext
 from seedrace.trainers import registry
 from seedrace.trainers.registry import find_trainer, register, unimportable, with_named_trainer
+from toys import Toy
 
 
 @pytest.fixture(autouse=True)

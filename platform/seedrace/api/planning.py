@@ -15,7 +15,7 @@ from seedrace.spec.loading import Source, SweepFile, load_sweep
 from seedrace.spec.sweep import Sweep
 from seedrace.spec.validation_errors import first_problem
 from seedrace.trainers.interface import Plan, SweepInfo
-from seedrace.trainers.registry import find_trainer, typed_params
+from seedrace.trainers.registry import trainer_of, typed_params, with_named_trainer
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,15 @@ class Planned:
 
 def check(sweep: Source, *, overrides: Iterable[str] = ()) -> dict[str, Any]:
     """Validate a sweep file or dict with no cluster. Returns what `seedrace check --json` prints."""
-    return plan_sweep(load_sweep(sweep, overrides), starting=False).as_json()
+    return plan_sweep(load_sweep(with_named_trainer(sweep), overrides), starting=False).as_json()
 
 
 def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
     sweep = file.sweep
     try:
-        trainer = find_trainer(sweep.trainer, file.base)
+        trainer = trainer_of(sweep, file.base)
     except InputError as error:
-        raise file.document.error("trainer", str(error)) from None
+        raise file.document.error("command" if sweep.command else "trainer", str(error)) from None
     configs = sweep.draw()
     plan = _ask_trainer(trainer, file, configs, starting)
     metric, mode = _ranking(trainer, plan, file)

@@ -73,7 +73,7 @@ def find_trainer(trainer: Any, base: Path = Path()) -> Any:
 
 
 def with_named_trainer(source: Any) -> Any:
-    """A sweep whose `trainer` is a class or a function, with a name in its place that `find_trainer` knows."""
+    """If a sweep's `trainer` is a class or a function, put a name that `find_trainer` knows in its place."""
     if not isinstance(source, Mapping) or not callable(trainer := source.get("trainer")):
         return source
     name = _name(trainer)
