@@ -29,6 +29,13 @@ def test_any_encoding_and_newline_gives_the_same_text(tmp_path, encoding, newlin
     assert read_text(tmp_path / "a", limit_bytes=1000) == "name\ncafé €\n"
 
 
+@given(st.text("a: 1,é€µ\u2212½学🚀\x1b\n"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
+def test_short_text_with_symbols_is_never_taken_for_another_encoding(tmp_path_factory, text, encoding):
+    path = tmp_path_factory.getbasetemp() / "symbols"
+    path.write_bytes(text.encode(encoding))
+    assert read_text(path, limit_bytes=1 << 20) == text
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -116,6 +123,9 @@ def test_cells_survive_any_delimiter(table_of, body, delimiter):
         ("1.5 2.5  3.5\n4.5 5.5 6.5", ["4.5", "5.5", "6.5"], False),
         ("1,5 2,5 3,5\n4,5 5,5 6,5", ["4,5", "5,5", "6,5"], True),
         ("1.5, 2.5\n4.5, 5.5", ["4.5", "5.5"], False),
+        ("a\t b\t c\n1,5\t 2,5\t 3,5", ["1,5", "2,5", "3,5"], True),
+        ('a,b\n1,"1,5 2,5 3,5"', ["1", "1,5 2,5 3,5"], False),
+        ('a,b\n1,"[3 3 3\n 3 3 3\n 3 3 3\n 3 3 3\n 3 3 3]"\n2,x', ["2", "x"], False),
     ],
 )
 def test_the_delimiter_and_the_decimal_mark_are_found(table_of, text, last_row, decimal_comma):
@@ -125,6 +135,14 @@ def test_the_delimiter_and_the_decimal_mark_are_found(table_of, text, last_row, 
 
 def test_a_row_has_the_line_on_which_it_starts(table_of):
     assert [line for line, _ in table_of('a,b\n\n,\n1,"two\nlines"\n3,4\n').rows] == [1, 4, 6]
+
+
+def test_a_cell_may_be_longer_than_the_sample_that_the_delimiter_is_found_in(table_of):
+    cell = "3 3 3 3\n" * 20_000 + "3"
+    assert [cells for _, cells in table_of(f'a,b,c\n1,2,"{cell}"\n').rows] == [
+        ["a", "b", "c"],
+        ["1", "2", cell],
+    ]
 
 
 def test_an_open_quote_does_not_swallow_the_later_rows(table_of):

@@ -1,8 +1,8 @@
 """Reading text and tables as people, Windows and spreadsheets save them."""
 
-import codecs
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from seedrace.errors import InputError, suggest
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "utf_16_le"]
+"""In order of preference. The library's own ranking takes short UTF-8 with a symbol in it for UTF-16."""
+_SAMPLE_CHARACTERS = 1 << 14
+_SPACED_DECIMAL_COMMAS = re.compile(r"\d,\d+ -?\d+,\d+ -?\d+,\d")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?([1-9]\d{{0,2}}([{group}' ]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?", re.IGNORECASE
@@ -44,22 +44,11 @@ def read_text(path: Path, *, limit_bytes: int) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
     if len(data) > limit_bytes:
         raise InputError(f"{path} is over the limit of {limit_bytes / 2**20:g} MiB. Is it the right file?")
-    text = _decode(data)
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as plain text; from a spreadsheet, as CSV.")
-    return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    if data[1:4:2] == b"\0\0" and b"\0" not in data[0:4:2]:
-        return data.decode("utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    for text in map(str, sorted(matches, key=lambda match: _ENCODINGS.index(match.encoding))):
+        if not re.search(r"[\0-\6]", text):
+            return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
+    raise InputError(f"{path} is not a text file. Save it as UTF-8 text; from a spreadsheet, as CSV.")
 
 
 def as_text_cell(text: str) -> str:
@@ -77,6 +66,7 @@ class Table:
     """(line number, stripped cells), without empty rows. Titles and headers are still there."""
     decimal_comma: bool
     """How to read a number that can be read both ways, such as 1,234."""
+    delimiter: str = ","
 
     def number(self, cell: str) -> float:
         """A cell's value, which may be NaN or infinite. Raises ValueError if it is not a number."""
@@ -99,46 +89,34 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
     return Counter("".join(mark for mark in ".," if _NUMBERS[mark].fullmatch(text)) for text in texts)
 
 
-def read_table(path: Path, *, limit_bytes: int) -> Table:
+def read_table(path: Path, *, limit_bytes: int, sep: str | None = None) -> Table:
+    """Without `sep`, the delimiter is the one in Excel's `sep=` line, or else is detected."""
     text = read_text(path, limit_bytes=limit_bytes)
-    declared = re.match(r'"?sep=(.)"?\n', text)
-    if declared:
-        text = text[declared.end() - 1 :]
-    try:
-        delimiter = declared[1] if declared else _delimiter(text[: 1 << 16])
-        # A quote that is never closed takes in the rest of the file, and with it this last line.
-        *rows, (line, last) = _rows(f"{text}\n\0", delimiter)
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table ({error}). Look for a quote that is not closed.") from None
-    if last != ["\0"]:
-        raise InputError(f"{path}, line {line}: a quote is not closed. Close it or remove it.")
-    return Table(rows, _has_decimal_commas(rows, delimiter))
-
-
-def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    if declared := re.match(r'"?sep=(.)"?\n', text):
+        sep, text = sep or declared[1], text[declared.end() - 1 :]
+    sep = sep or _detected_delimiter(text[:_SAMPLE_CHARACTERS])
+    csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))
+    # A quote that is never closed takes in the rest of the file, and with it this last line.
+    reader = csv.reader(io.StringIO(f"{text}\n\0"), delimiter=sep, skipinitialspace=True)
     rows, line = [], 1
     for cells in reader:
         if any(stripped := [cell.strip() for cell in cells]):
             rows.append((line, stripped))
         line = reader.line_num + 1
-    return rows
+    line, last = rows.pop()
+    if last != ["\0"]:
+        raise InputError(f"{path}, line {line}: a quote is not closed. Close it or remove it.")
+    return Table(rows, _has_decimal_commas(rows, sep), sep)
 
 
-def _delimiter(sample: str) -> str:
-    """The one that splits the most rows alike. A comma loses a tie, since it may be the decimal mark."""
+def _detected_delimiter(sample: str) -> str:
+    from clevercsv import Detector  # Slow to import, and most commands read no table.
 
-    def alike(delimiter: str) -> int:
-        widths = Counter(len(cells) for _, cells in _rows(sample, delimiter) if len(cells) > 1)
-        return max(widths.values(), default=0)
-
-    best = max("\t;|,", key=alike)
-    return " " if alike(" ") > 2 * alike(best) or _splits_only_numbers(sample, best) else best
-
-
-def _splits_only_numbers(sample: str, delimiter: str) -> bool:
-    """Whether the commas are decimal marks, in a table whose cells have spaces between them."""
-    return delimiter == "," and bool(re.search(r"\d,\d+ +-?\d+,\d+ +-?\d+,\d", sample))
+    # The reader splits neither quoted text nor padding, so the detector is shown neither.
+    sample = re.sub(r"(?<=\s) +", "", re.sub(r'"[^"]*"?', '"x"', sample))
+    delimiters = ";\t| " if _SPACED_DECIMAL_COMMAS.search(sample) else ",;\t| "
+    dialect = Detector().detect(sample, list(delimiters))
+    return (dialect and dialect.delimiter) or ","
 
 
 def _has_decimal_commas(rows: list[tuple[int, list[str]]], delimiter: str) -> bool:
