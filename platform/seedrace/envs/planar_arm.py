@@ -1,4 +1,4 @@
-"""A two-link arm in a plane: the smallest robot on which FB-CPR is seen to learn."""
+"""Arms in a plane: the smallest robots on which FB-CPR is seen to learn."""
 
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -10,52 +10,61 @@ import numpy as np
 from seedrace.envs.motion.interface import Motion, Observation, RewardFunction, Step
 from seedrace.envs.motion.physics import Physics
 
-LINK = 0.5  # m
+LENGTH = 1.0  # m, of the whole arm
+MASS = 2.0  # kg
 GEAR = 8.0  # N m at an action of 1
 DAMPING = 2.0  # N m s
 SUBSTEPS = 5
 CLIP_FRAMES = 100
 TARGETS = {"a": (1.0, 1.0), "b": (1.0, -1.0), "c": (-1.0, 1.0), "d": (-1.0, -1.0)}
-"""Joint poses to reach, in rad."""
-REACH_WIDTH = 0.5  # rad
+"""Poses to reach, in the two coordinates of an arm's `synergies`."""
+POSE_WIDTH = 0.5  # rad
+TIP_WIDTH = 0.25  # m
+COLOURS = ("0.2 0.4 0.7 1", "0.9 0.5 0.2 1")
 
-MJCF = f"""
-<mujoco model="planar arm">
-  <compiler angle="radian"/>
-  <option timestep="0.01" gravity="0 0 0"><flag contact="disable"/></option>
-  <visual><headlight ambient="0.5 0.5 0.5" diffuse="0.5 0.5 0.5" specular="0 0 0"/></visual>
-  <default>
-    <joint axis="0 0 1" range="-2 2" damping="{DAMPING}"/>
-    <motor gear="{GEAR}" ctrlrange="-1 1"/>
-  </default>
-  <worldbody>
-    <camera name="track" pos="0 0 2.8"/>
-    <geom type="plane" pos="0 0 -0.1" size="3 3 0.1" rgba="0.93 0.93 0.9 1"/>
-    <geom type="cylinder" size="0.07 0.05" rgba="0.2 0.2 0.25 1"/>
-    <body name="upper_arm">
-      <joint name="shoulder"/>
-      <geom type="capsule" fromto="0 0 0 {LINK} 0 0" size="0.04" mass="1" rgba="0.2 0.4 0.7 1"/>
-      <body name="forearm" pos="{LINK} 0 0">
-        <joint name="elbow"/>
-        <geom type="capsule" fromto="0 0 0 {LINK} 0 0" size="0.04" mass="1" rgba="0.9 0.5 0.2 1"/>
-        <site name="tip" pos="{LINK} 0 0" size="0.05" rgba="0.2 0.2 0.25 1"/>
-      </body>
-    </body>
-  </worldbody>
-  <actuator><motor joint="shoulder"/><motor joint="elbow"/></actuator>
-</mujoco>
-"""
+
+def mjcf(joints: tuple[str, ...]) -> str:
+    link = LENGTH / len(joints)
+    chain = f'<site name="tip" pos="{link} 0 0" size="0.05" rgba="0.2 0.2 0.25 1"/>'
+    for index, joint in reversed(list(enumerate(joints))):
+        chain = f"""
+        <body pos="{link if index else 0} 0 0">
+          <joint name="{joint}"/>
+          <geom type="capsule" fromto="0 0 0 {link} 0 0" size="0.04" mass="{MASS / len(joints)}"
+                rgba="{COLOURS[index % 2]}"/>
+          {chain}
+        </body>"""
+    motors = "".join(f'<motor joint="{joint}"/>' for joint in joints)
+    return f"""
+    <mujoco model="planar arm">
+      <compiler angle="radian"/>
+      <option timestep="0.01" gravity="0 0 0"><flag contact="disable"/></option>
+      <visual><headlight ambient="0.5 0.5 0.5" diffuse="0.5 0.5 0.5" specular="0 0 0"/></visual>
+      <default>
+        <joint axis="0 0 1" range="-2 2" damping="{DAMPING}"/>
+        <motor gear="{GEAR}" ctrlrange="-1 1"/>
+      </default>
+      <worldbody>
+        <camera name="track" pos="0 0 2.8"/>
+        <geom type="plane" pos="0 0 -0.1" size="3 3 0.1" rgba="0.93 0.93 0.9 1"/>
+        <geom type="cylinder" size="0.07 0.05" rgba="0.2 0.2 0.25 1"/>
+        {chain}
+      </worldbody>
+      <actuator>{motors}</actuator>
+    </mujoco>"""
+
+
+def tip(qpos: np.ndarray) -> np.ndarray:
+    headings = np.cumsum(qpos, axis=1)
+    return LENGTH * np.stack([np.cos(headings).mean(axis=1), np.sin(headings).mean(axis=1)], axis=1)
 
 
 def observe(qpos: np.ndarray, qvel: np.ndarray) -> Observation:
     """`state` is the angles and their rates; `privileged_state` is the tip's x and y."""
-    headings = np.cumsum(qpos, axis=1)
-    tip = LINK * np.stack([np.cos(headings).sum(axis=1), np.sin(headings).sum(axis=1)], axis=1)
-    return {"state": np.hstack([qpos, qvel]).astype(np.float32), "privileged_state": tip.astype(np.float32)}
-
-
-def reach(target: tuple[float, float], states: Mapping[str, np.ndarray]) -> np.ndarray:
-    return np.exp(-np.square(states["qpos"] - target).sum(axis=1) / (2 * REACH_WIDTH**2))
+    return {
+        "state": np.hstack([qpos, qvel], dtype=np.float32),
+        "privileged_state": tip(qpos).astype(np.float32),
+    }
 
 
 class ArmSimulator:
@@ -83,23 +92,32 @@ class ArmSimulator:
 
 
 class PlanarArm:
-    action_size = position_size = velocity_size = 2
-    joint_angles = slice(0, 2)
+    """Two links. Its tasks reward a pose."""
+
+    name = "planar_arm"
+    joints: tuple[str, ...] = ("shoulder", "elbow")
+    synergies = np.eye(2)
+    """[2, joints]: every pose of a clip or a task is a mix of these rows."""
+    joint_angles = slice(None)
     control_rate = 20
     task_steps = 60
     example_frames = CLIP_FRAMES
 
     def __init__(self, episode_seconds: float | None = None) -> None:
         self.episode_steps = round((episode_seconds or 5) * self.control_rate)
-        self.groups = {"state": 4, "privileged_state": 2}
+        self.action_size = self.position_size = self.velocity_size = len(self.joints)
+        self.groups = {"state": 2 * len(self.joints), "privileged_state": 2}
         self.penalty_scales = {"penalty_action": -0.1}
         self.tasks: dict[str, RewardFunction] = {
-            f"reach_{name}": partial(reach, target) for name, target in TARGETS.items()
+            f"reach_{name}": partial(self._reach, target @ self.synergies) for name, target in TARGETS.items()
         }
+
+    def _reach(self, pose: np.ndarray, states: Mapping[str, np.ndarray]) -> np.ndarray:
+        return _bell(states["qpos"] - pose, POSE_WIDTH)
 
     @cached_property
     def _model(self) -> mujoco.MjModel:
-        return mujoco.MjModel.from_xml_string(MJCF)
+        return mujoco.MjModel.from_xml_string(mjcf(self.joints))
 
     def simulator(self, count: int, rng: np.random.Generator, threads: int = 1) -> ArmSimulator:
         return ArmSimulator(self._model, count, threads)
@@ -114,11 +132,12 @@ class PlanarArm:
         phase = rng.uniform(0, 2 * np.pi, (count, 2))
         speed = 2 * np.pi * rng.uniform(0.2, 0.5, (count, 1))  # rad/s round the ellipse
         angle = phase + speed * np.arange(CLIP_FRAMES)[:, None, None] / self.control_rate  # [T, count, 2]
-        wanted, wanted_rate = centre + radius * np.sin(angle), radius * speed * np.cos(angle)
+        wanted = (centre + radius * np.sin(angle)) @ self.synergies
+        wanted_rate = (radius * speed * np.cos(angle)) @ self.synergies
 
         simulator = self.simulator(count, rng)
         simulator.reset(wanted[0], wanted_rate[0])
-        qpos, qvel = np.empty((2, count, CLIP_FRAMES, 2))
+        qpos, qvel = np.empty((2, count, CLIP_FRAMES, len(self.joints)))
         for t in range(CLIP_FRAMES):
             qpos[:, t], qvel[:, t] = simulator.qpos, simulator.qvel
             feedback = 16 * (wanted[t] - qpos[:, t]) + (wanted_rate[t] - qvel[:, t])
@@ -132,15 +151,33 @@ class PlanarArm:
         return qpos, qvel
 
     def task_starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.uniform(-1.0, 1.0, (count, 2))
+        return rng.uniform(-1.0, 1.0, (count, 2)) @ self.synergies
 
     def scene(self) -> mujoco.MjModel:
         return self._model
 
     def describe(self) -> dict[str, Any]:
         return {
-            "name": "planar_arm",
+            "name": self.name,
             "control_rate": self.control_rate,
-            "joints": ["shoulder", "elbow"],
+            "joints": list(self.joints),
             "torque": f"{GEAR} * action",
         }
+
+
+class RedundantArm(PlanarArm):
+    """Six links. Its clips share a style: the five outer joints curl evenly.
+
+    Its tasks reward only where the tip is, so they say nothing of that style.
+    """
+
+    name = "redundant_arm"
+    joints = ("shoulder", *(f"link_{index}" for index in range(1, 6)))
+    synergies = np.array([[1.0, 0, 0, 0, 0, 0], [0, 0.35, 0.35, 0.35, 0.35, 0.35]])
+
+    def _reach(self, pose: np.ndarray, states: Mapping[str, np.ndarray]) -> np.ndarray:
+        return _bell(tip(states["qpos"]) - tip(pose[None]), TIP_WIDTH)
+
+
+def _bell(errors: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-np.square(errors).sum(axis=1) / (2 * width**2))

@@ -11,12 +11,13 @@ from seedrace.envs.g1.files import Recording, read_recordings
 from seedrace.envs.g1.options import G1Options
 from seedrace.envs.g1.robot import G1
 from seedrace.envs.motion.interface import Motion, Robot
-from seedrace.envs.planar_arm import PlanarArm
+from seedrace.envs.planar_arm import PlanarArm, RedundantArm
 from seedrace.errors import InputError
 from seedrace.trainers.fb_cpr.networks import Spaces
 from seedrace.trainers.fb_cpr.params import EnvParams
 
 HELD_OUT_EXAMPLES = 16
+ARMS = {arm.name: arm for arm in (PlanarArm, RedundantArm)}
 
 
 class Environment:
@@ -27,8 +28,8 @@ class Environment:
         self.motion_path = locate(env.lafan_tail_path) if env.lafan_tail_path else None
         self.mjcf = locate(env.mjcf) if env.mjcf else None
         self.robot: Robot
-        if env.name == "planar_arm":
-            self.robot, self.motion_path, self.mjcf = PlanarArm(env.max_episode_length_s), None, None
+        if env.name in ARMS:
+            self.robot, self.motion_path, self.mjcf = ARMS[env.name](env.max_episode_length_s), None, None
         else:
             self.robot = G1(_options(env, self.mjcf), env.clip_seconds)
         self.spaces = Spaces(self.robot.groups, self.robot.action_size)

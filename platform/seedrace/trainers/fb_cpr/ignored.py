@@ -1,5 +1,6 @@
 """The keys of a config that have no effect here, each with the reason."""
 
+from seedrace.trainers.fb_cpr.environment import ARMS
 from seedrace.trainers.fb_cpr.params import EnvParams, Params
 
 _ARM_KEYS = ("name", "max_episode_length_s", "example_clips", "held_out_clips")
@@ -32,7 +33,7 @@ def ignored_keys(config: Params) -> dict[str, str]:
             *(f"{path}.num_envs" for path in evaluations if f"{path}.env" not in separate),
         ],
     }
-    if config.env.name == "planar_arm":
+    if config.env.name in ARMS:
         g1_keys = [key for key in EnvParams.model_fields if key not in _ARM_KEYS]
         reasons["they describe the G1, not the arm"] = _below(envs, *g1_keys)
     return {key: reason for reason, keys in reasons.items() for key in keys}

@@ -30,7 +30,7 @@ class _Block(BaseModel):
 
 
 class EnvParams(_Block):
-    name: Literal["g1", "planar_arm", "humanoidverse_isaac"] = "g1"
+    name: Literal["g1", "planar_arm", "redundant_arm", "humanoidverse_isaac"] = "g1"
     """The robot. The published simulator's name gives our G1."""
     mjcf: str | None = None
     """Your own MJCF of the G1. Null: the one in the `humanoid` extra."""
