@@ -66,6 +66,23 @@ def random_batch(count, generator):
     )
 
 
+def history(device="cpu", *, amp=False, compile=False, cudagraphs=False, updates=6, **train):
+    """The logged scalars of each update."""
+    settings = small_settings(width=32, batch_size=32, **train)
+    settings.model.amp, settings.compile, settings.cudagraphs = amp, compile, cudagraphs
+    learner, _, _ = fresh_learner(settings, device)
+    generator, logged = torch.Generator(device).manual_seed(0), []
+    for _ in range(updates):
+        _, scalars = learner.update(random_batch(32, generator), learner.draw(generator))
+        logged.append({name: value.item() for name, value in scalars.items()})
+    learner.close()
+    return logged
+
+
+def repeatable(metrics):
+    return {name: value for name, value in metrics.items() if not name.startswith("perf/")}
+
+
 def nested(dotted):
     result = {}
     for key, value in dotted.items():

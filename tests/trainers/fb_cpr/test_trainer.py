@@ -9,10 +9,10 @@ import torch
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map
 
-from seedrace.errors import InputError
+from seedrace.errors import Diverged, InputError
 from seedrace.testing import TrainerContract
 from seedrace.trainers import checkpoint
-from tests.support.fb_cpr import TINY_ARM, TINY_G1, changed, example, plan_for, trainer_for
+from tests.support.fb_cpr import TINY_ARM, TINY_G1, changed, example, plan_for, repeatable, trainer_for
 from tests.support.ranks import on_two_ranks
 
 pytestmark = pytest.mark.slow
@@ -22,9 +22,13 @@ class TestG1(TrainerContract):
     trainer = "fb_cpr"
     params = TINY_G1
 
+    def poison(self, trainer):
+        poison(trainer, "critic")
 
-def repeatable(metrics):
-    return {name: value for name, value in metrics.items() if not name.startswith("perf/")}
+
+def poison(trainer, network):
+    with torch.no_grad():
+        trainer.training.learner.networks[network].parameters[0].view(-1)[0] = math.nan
 
 
 def test_the_arm_learns_in_the_first_third_of_its_example(tmp_path):
@@ -81,9 +85,63 @@ def test_without_replay_in_the_checkpoint_updates_wait_until_it_has_refilled(tmp
     assert second.step()["progress/updates"] == 4 + 4  # at t = 68, 76, 84 and 92
 
 
-def test_a_diverged_run_reports_nan_at_once(tmp_path):
+def test_a_run_whose_losses_overflow_has_diverged(tmp_path):
     trainer = trainer_for(changed(TINY_ARM, {"agent.train.lr_f": 1e30}), tmp_path)
-    assert all(math.isnan(trainer.step()["eval/emd"]) for _ in range(2))
+    with pytest.raises(Diverged, match="not finite after 4 updates"):
+        trainer.step()
+
+
+@pytest.mark.parametrize("network", ["actor", "discriminator"])
+def test_a_nan_weight_is_seen_in_an_iteration_with_no_update_and_no_evaluation(tmp_path, network):
+    trainer = trainer_for(TINY_ARM, tmp_path, iterations=12)
+    trainer.step()
+    poison(trainer, network)
+    with pytest.raises(Diverged, match="A weight is not finite after 0 updates"):
+        trainer.step()
+
+
+def clone_of(folder, params, seed):
+    clone = trainer_for(params, folder, seed=seed)
+    clone.load(folder)
+    clone.reseed(seed)
+    return clone
+
+
+def test_a_clone_follows_its_own_learning_rate_and_random_numbers(tmp_path):
+    parent = trainer_for(TINY_G1, tmp_path)
+    parent.step()
+    parent.save(tmp_path)
+    frozen = clone_of(tmp_path, changed(TINY_G1, {"agent.train.lr_actor": 0}), seed=0)
+    assert frozen.step()["lr/actor"] == 0
+    assert_close(frozen.policy.actor.state_dict(), parent.policy.actor.state_dict(), rtol=0, atol=0)
+    assert not torch.equal(*(next(one.policy.b.parameters()) for one in (frozen, parent)))
+
+    def noise(trainer):
+        """Only the sensor noise tells a reset's `state` from the state that it was given."""
+        simulator = trainer.training._simulator
+        return simulator.reset(simulator.qpos, simulator.qvel)["state"].tolist()
+
+    first, again, other = (noise(clone_of(tmp_path, TINY_G1, seed)) for seed in (1, 1, 2))
+    assert first == again != other
+    assert noise(parent) not in (first, other)
+
+
+@pytest.mark.parametrize(
+    ("mutation", "keeps_replay"),
+    [
+        ({"buffer_size": 80}, False),
+        ({"online_parallel_envs": 2}, False),
+        ({"use_trajectory_buffer": False}, False),
+        ({"agent.train.z_buffer_size": 20, "agent.train.rollout_expert_trajectories_length": 30}, True),
+    ],
+)
+def test_a_clone_goes_on_with_params_that_resize_what_its_checkpoint_holds(tmp_path, mutation, keeps_replay):
+    parent = trainer_for(TINY_ARM, tmp_path)
+    updates = parent.step()["progress/updates"]
+    parent.save(tmp_path)
+    clone = clone_of(tmp_path, changed(TINY_ARM, mutation), seed=1)
+    assert bool(len(clone.training.replay)) == keeps_replay
+    assert clone.step()["progress/updates"] > updates
 
 
 def test_a_checkpoint_evaluates_where_its_config_is_missing_and_builds_no_critic(tmp_path, monkeypatch):
@@ -102,8 +160,9 @@ def test_a_damaged_newer_or_foreign_checkpoint_is_refused_on_loading(tmp_path):
     with pytest.raises(InputError, match="not an FB-CPR checkpoint"):
         trainer.load(tmp_path)
     trainer.save(tmp_path)
-    with pytest.raises(InputError, match="networks differ"):
-        trainer_for(changed(TINY_ARM, {"agent.model.archi.z_dim": 6}), tmp_path).load(tmp_path)
+    for key in ("z_dim", "critic.hidden_dim"):
+        with pytest.raises(InputError, match="networks differ"):
+            trainer_for(changed(TINY_ARM, {f"agent.model.archi.{key}": 6}), tmp_path).load(tmp_path)
     shard, manifest = tmp_path / "training-000.safetensors", tmp_path / "fb_cpr.json"
     shard.write_bytes(shard.read_bytes()[:-1])
     with pytest.raises(InputError, match="is damaged"):
@@ -148,10 +207,17 @@ def train_then_resume_from_rank_0(rank, folder):
     torch.distributed.barrier()
     second.load(folder)
     second.step()
-    return snapshot(first), snapshot(second)
+    snapshots = snapshot(first), snapshot(second)
+    idle = trainer_for(TINY_ARM, folder, iterations=12, rank=rank, world_size=2)
+    idle.step()
+    if rank == 1:
+        poison(idle, "critic")
+    with pytest.raises(Diverged):
+        idle.step()
+    return snapshots
 
 
-def test_two_ranks_see_different_data_and_end_with_identical_weights(tmp_path):
+def test_two_ranks_see_different_data_keep_identical_weights_and_diverge_together(tmp_path):
     for (shared, own), (other_shared, other) in zip(
         *on_two_ranks(train_then_resume_from_rank_0, tmp_path), strict=True
     ):

@@ -17,25 +17,12 @@ from tests.support.fb_cpr import (
     TINY_ARM,
     changed,
     fresh_learner,
+    history,
     random_batch,
     small_settings,
     trainer_for,
 )
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-def history(device="cpu", *, amp=False, compile=False, cudagraphs=False, updates=6, **train):
-    """The logged scalars of each update."""
-    settings = small_settings(width=32, batch_size=32, **train)
-    settings.model.amp, settings.compile, settings.cudagraphs = amp, compile, cudagraphs
-    learner, _, _ = fresh_learner(settings, device)
-    generator, logged = torch.Generator(device).manual_seed(0), []
-    for _ in range(updates):
-        _, scalars = learner.update(random_batch(32, generator), learner.draw(generator))
-        logged.append({name: value.item() for name, value in scalars.items()})
-    learner.close()
-    return logged
+from tests.support.pretend_cuda import needs_gpu
 
 
 def test_bfloat16_stays_close_to_float32():

@@ -50,7 +50,8 @@ class ZSchedule:
         picks = int(train.rollout_expert_trajectories_percentage * self._count)
         if train.rollout_expert_trajectories and picks:
             length = train.rollout_expert_trajectories_length
-            if step % length == 0:
+            # A clone's params may ask for another length than its checkpoint's.
+            if step % length == 0 or self._scripts.shape[1] != length:
                 followers = np.unique(rng.integers(self._count, size=picks))
                 upcoming = self._experts.windows(len(followers), length, rng)[:, 1:]
                 self._followers = torch.from_numpy(followers).to(self._policy.device)

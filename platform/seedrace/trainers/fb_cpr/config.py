@@ -1,12 +1,13 @@
 """From the sweep file's params and a published config to the one config that a run follows."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from seedrace.errors import ParamError, suggest
-from seedrace.trainers.fb_cpr.json_file import JsonFile
 from seedrace.trainers.fb_cpr.params import Params
+from seedrace.trainers.fb_cpr.published import Published
 
 HYDRA_KEYS = {
     "robot.control.action_scale": "action_scale",
@@ -17,7 +18,7 @@ HYDRA_KEYS = {
 }
 
 
-def resolve(params: Params, file: JsonFile | None) -> Params:
+def resolve(params: Params, file: Published | None) -> Params:
     """The sweep file's params over `file`'s, over the defaults."""
     published = {} if file is None else _published(file)
     given = _without_hydra(params.given)
@@ -40,7 +41,7 @@ def resolve(params: Params, file: JsonFile | None) -> Params:
 
 
 @lru_cache(maxsize=16)  # a sweep resolves thousands of configs over one file
-def _published(file: JsonFile) -> dict[str, Any]:
+def _published(file: Published) -> dict[str, Any]:
     try:
         params = Params.model_validate(file.values)
         reserved = {"train_config": bool(params.train_config), "env.allow_pickle": params.env.allow_pickle}
@@ -64,7 +65,7 @@ def as_published(config: Params) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude=reserved)
 
 
-def in_file(error: ParamError, file: JsonFile) -> ParamError:
+def in_file(error: ParamError, file: Published) -> ParamError:
     return ParamError("train_config", f"{file.place(error.key) or file.path}: {error}")
 
 
@@ -112,15 +113,23 @@ def _hydra_keys(env: Mapping[str, Any], path: str) -> dict[str, str]:
     keys = {}
     for index, override in enumerate(env.get("hydra_overrides", [])):
         key, _, value = (part.strip() for part in override.lstrip("+").partition("="))
-        if key == "robot" and value.startswith("g1"):
+        if key == "robot" and _is_29_joint_g1(value):
             continue
         place = f"{path}.hydra_overrides.{index}"
         if key not in HYDRA_KEYS:
-            advice = "Only the G1 exists." if key == "robot" else suggest(key, HYDRA_KEYS)
-            raise ParamError(place, f"'{override}' cannot be honoured in the MuJoCo task. {advice}")
+            advice = "Only the G1 with 29 joints exists." if key == "robot" else suggest(key, HYDRA_KEYS)
+            raise ParamError(place, f"'{override}' cannot be honoured in our G1 task. {advice}")
         try:
             Params.model_validate({"env": {HYDRA_KEYS[key]: value}})
         except ParamError as error:
             raise ParamError(place, f"{key}: {error.problem}") from None
         keys[HYDRA_KEYS[key]] = value
     return keys
+
+
+def _is_29_joint_g1(robot: str) -> bool:
+    """From a Hydra name, such as g1/g1_29dof_new_0202. Hands add joints, and a locked waist removes some."""
+    if robot == "g1":
+        return True
+    other = re.search(r"(?<!\d)(?!29\D)\d+[_-]?(dof|joint)|hand|dex|inspire|lock", robot.lower())
+    return robot.startswith(("g1/", "g1_")) and not other

@@ -14,11 +14,11 @@ from seedrace.trainers.fb_cpr import losses
 from seedrace.trainers.fb_cpr.graphs import Graphed
 from seedrace.trainers.fb_cpr.losses import Transitions
 from seedrace.trainers.fb_cpr.normalisers import RewardNormaliser
-from seedrace.trainers.fb_cpr.optimiser import Optimised, Rule, adam_step
+from seedrace.trainers.fb_cpr.optimiser import FlatAdam, Hyperparameters, adam_step
 from seedrace.trainers.fb_cpr.policy import Policy
 from seedrace.trainers.fb_cpr.settings import AgentSettings, TrainSettings
 
-ROUNDED = ("f", "critic", "aux_critic", "actor")
+BF16_NETWORKS = ("f", "critic", "aux_critic", "actor")
 """The networks that `amp` runs in bfloat16. The other two are under 1% of the work, and more sensitive."""
 
 
@@ -46,15 +46,15 @@ class Draws(NamedTuple):
     noise: Tensor  # [4, N, actions], normal: for the maps, the two critics and the actor
 
 
-def rules(train: TrainSettings) -> dict[str, Rule]:
+def hyperparameters(train: TrainSettings) -> dict[str, Hyperparameters]:
     decay, clip = train.weight_decay, train.clip_grad_norm
     return {
-        "discriminator": Rule(train.lr_discriminator, train.weight_decay_discriminator),
-        "f": Rule(train.lr_f, decay, clip, train.fb_target_tau),
-        "b": Rule(train.lr_b, decay, clip, train.fb_target_tau),
-        "critic": Rule(train.lr_critic, decay, target_rate=train.critic_target_tau),
-        "aux_critic": Rule(train.lr_aux_critic, decay, target_rate=train.critic_target_tau),
-        "actor": Rule(train.lr_actor, decay, clip),
+        "discriminator": Hyperparameters(train.lr_discriminator, train.weight_decay_discriminator),
+        "f": Hyperparameters(train.lr_f, decay, clip, train.fb_target_tau),
+        "b": Hyperparameters(train.lr_b, decay, clip, train.fb_target_tau),
+        "critic": Hyperparameters(train.lr_critic, decay, target_rate=train.critic_target_tau),
+        "aux_critic": Hyperparameters(train.lr_aux_critic, decay, target_rate=train.critic_target_tau),
+        "actor": Hyperparameters(train.lr_actor, decay, clip),
     }
 
 
@@ -78,10 +78,10 @@ class Learner:
         self._reward_normaliser = RewardNormaliser(settings.model.norm_aux_reward, policy.device)
         self._compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
         self.networks = {
-            name: Optimised(
+            name: FlatAdam(
                 network,
-                rules(settings.train)[name],
-                torch.bfloat16 if settings.model.amp and name in ROUNDED else torch.float32,
+                hyperparameters(settings.train)[name],
+                torch.bfloat16 if settings.model.amp and name in BF16_NETWORKS else torch.float32,
                 self._fused(adam_step),
             )
             for name, network in {**networks, "b": policy.b, "actor": policy.actor}.items()
@@ -115,7 +115,7 @@ class Learner:
         critic, aux_critic = self.networks["critic"], self.networks.get("aux_critic")
         logged: dict[str, Tensor] = {}
 
-        def minimise(label: str, trained: list[Optimised], loss: Callable[..., Any], *inputs: Any) -> None:
+        def minimise(label: str, trained: list[FlatAdam], loss: Callable[..., Any], *inputs: Any) -> None:
             value, scalars = self._fused(loss)(*inputs)
             gradients = iter(torch.autograd.grad(value, [p for one in trained for p in one.parameters]))
             for one in trained:
@@ -160,8 +160,8 @@ class Learner:
             means = zip(self._penalty_names, raw.penalties.mean(dim=0), strict=True)
             logged.update({f"penalty/{name}": mean for name, mean in means})
 
-        judges = (f.frozen, critic.frozen, aux_critic.frozen if aux_critic else None)
-        minimise("actor", [actor], losses.actor_loss, actor.online, *judges, batch, noise[3], train)
+        critics = (f.frozen, critic.frozen, aux_critic.frozen if aux_critic else None)
+        minimise("actor", [actor], losses.actor_loss, actor.online, *critics, batch, noise[3], train)
         return mixed_z, logged
 
     def _mix(self, goal_z: Tensor, expert_z: Tensor, draws: Draws) -> Tensor:
@@ -170,6 +170,12 @@ class Learner:
             draws.kind < goals + experts, expert_z[draws.shuffles[1]], self._policy.project(draws.z)
         )
         return torch.where(draws.kind < goals, goal_z[draws.shuffles[0]], z)
+
+    def is_finite(self) -> Tensor:
+        """Of the weights, Adam's moments and the normalisers. The answer stays on the device."""
+        statistics = [*self._policy.normaliser.buffers(), self._reward_normaliser.moments]
+        magnitudes = torch.stack([one for network in self.networks.values() for one in network.magnitudes()])
+        return torch.cat([magnitudes, *statistics]).isfinite().all()
 
     def state_dict(self) -> dict[str, Any]:
         networks = {name: network.state_dict() for name, network in self.networks.items()}

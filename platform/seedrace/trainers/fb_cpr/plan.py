@@ -13,8 +13,8 @@ from seedrace.trainers.fb_cpr.checks import check, check_clip_lengths
 from seedrace.trainers.fb_cpr.config import dig, in_file, resolve
 from seedrace.trainers.fb_cpr.environment import Environment
 from seedrace.trainers.fb_cpr.ignored import ignored_keys
-from seedrace.trainers.fb_cpr.json_file import JsonFile, read_json
 from seedrace.trainers.fb_cpr.params import EnvParams, Params
+from seedrace.trainers.fb_cpr.published import Published, read_published
 from seedrace.trainers.fb_cpr.schedule import Schedule
 from seedrace.trainers.fb_cpr.sizes import memory, parameter_counts
 from seedrace.trainers.interface import Plan, SweepInfo
@@ -44,7 +44,7 @@ class _Planner:
         self.estimate: dict[str, Any] = {}
         self.idle = set(sweep.searched)
         """The searched keys that have had no effect in any config so far."""
-        self._files: dict[str, JsonFile] = {}
+        self._files: dict[str, Published] = {}
         self._models: set[Path | None] = set()
         self._clip_lengths: dict[tuple[Any, ...], list[int]] = {}
         self._counts: dict[str, dict[str, int]] = {}
@@ -68,10 +68,10 @@ class _Planner:
         self._advise(config)
         self._measure(config, environment)
 
-    def _file(self, name: str) -> JsonFile:
+    def _file(self, name: str) -> Published:
         if name not in self._files:
             try:
-                self._files[name] = read_json(self._sweep.locate(name))
+                self._files[name] = read_published(self._sweep.locate(name))
             except InputError as error:
                 raise ParamError("train_config", str(error)) from None
         return self._files[name]
@@ -124,7 +124,7 @@ class _Planner:
             raise ParamError(key, problem)
         self.warnings.append(f"{key}: {problem}")
 
-    def _list_ignored(self, config: Params, file: JsonFile | None) -> None:
+    def _list_ignored(self, config: Params, file: Published | None) -> None:
         ignored = ignored_keys(config)
         by_reason = defaultdict(list)
         for key, reason in ignored.items():
@@ -133,7 +133,7 @@ class _Planner:
                 by_reason[reason].append(key)
         for reason, keys in by_reason.items():
             self.warnings.append(f"No effect here, because {reason}: {', '.join(keys)}.")
-        if file and "agent.model.archi.aux_critic" in file.lines:
+        if file and "agent.model.archi.aux_critic" in file.places:
             self.warnings.append(
                 "No effect here, as in the published trainer: agent.model.archi.aux_critic in train_config. "
                 "That critic has the shape of `critic`, except for aux_critic keys in the sweep file."

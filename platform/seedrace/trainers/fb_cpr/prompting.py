@@ -18,6 +18,7 @@ from seedrace.trainers.fb_cpr.params import Params
 from seedrace.trainers.fb_cpr.policy import Policy
 
 MANIFEST = "fb_cpr.json"
+OTHER_NETWORKS = "The checkpoint's networks differ from the params'. Restore the config it trained with."
 
 
 class PromptableModel:
@@ -115,10 +116,12 @@ def manifest_in(folder: Path) -> Path:
 
 def load_policy(config: Params, environment: Environment, weights: Mapping[str, Any], device: str) -> Policy:
     policy = Policy(config.agent.model, environment.spaces)
-    shapes = {name: value.shape for name, value in policy.state_dict().items()}
-    if shapes != {name: value.shape for name, value in weights.items()}:
-        raise InputError(
-            "The checkpoint's networks differ from the params'. Restore the config it trained with."
-        )
+    if shapes(weights) != shapes(policy.state_dict()):
+        raise InputError(OTHER_NETWORKS)
     policy.load_state_dict(weights)
     return policy.to(device)
+
+
+def shapes(state: Any) -> Any:
+    """Nested mappings of tensors, with each tensor replaced by its shape."""
+    return {name: shapes(part) for name, part in state.items()} if isinstance(state, Mapping) else state.shape

@@ -113,6 +113,13 @@ class Replay:
         fields = {name: self._chunks(field) for name, field in self._fields.items()}
         return {"cursor": self._cursor, "stepped": self._stepped, "fields": fields}
 
+    def fits(self, state: Mapping[str, Any]) -> bool:
+        """Whether `state` is that of a buffer with these rows, columns and fields."""
+        stored = {
+            name: (len(state["stepped"]), *chunks["0"].shape[1:]) for name, chunks in state["fields"].items()
+        }
+        return stored == {name: field.shape for name, field in self._fields.items()}
+
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Follow it with `begin` or `resume`."""
         self._cursor = state["cursor"]
@@ -160,5 +167,9 @@ class ZBuffer:
         return {"values": self._values, "added": self._added}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._values.copy_(state["values"])
-        self._added = state["added"]
+        if len(state["values"]) == len(self._values):
+            self._values.copy_(state["values"])
+            self._added = state["added"]
+        else:
+            self._added = 0
+            self.add(state["values"][: state["added"]].to(self._values.device))

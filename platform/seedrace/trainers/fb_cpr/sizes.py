@@ -4,7 +4,7 @@ import torch
 
 from seedrace.trainers.fb_cpr.collector import replay_widths
 from seedrace.trainers.fb_cpr.environment import Environment
-from seedrace.trainers.fb_cpr.learner import ROUNDED, rules
+from seedrace.trainers.fb_cpr.learner import BF16_NETWORKS, hyperparameters
 from seedrace.trainers.fb_cpr.networks import Actor, BackwardMap, Spaces, training_networks
 from seedrace.trainers.fb_cpr.params import Params
 from seedrace.trainers.fb_cpr.replay import row_widths
@@ -23,10 +23,10 @@ def memory(config: Params, environment: Environment, counts: dict[str, int]) -> 
     agent = config.agent
     stored = working = 0
     for name, count in counts.items():
-        copies = 1 if rules(agent.train)[name].target_rate is None else 2
+        copies = 1 if hyperparameters(agent.train)[name].target_rate is None else 2
         stored += 4 * count * (copies + 2)  # the weights, any target, and Adam's two moments
-        rounded = agent.model.amp and name in ROUNDED
-        working += 2 * count * (copies + 1) if rounded else 4 * count  # the gradient, and bfloat16 copies
+        bf16 = agent.model.amp and name in BF16_NETWORKS
+        working += 2 * count * (copies + 1) if bf16 else 4 * count  # the gradient, and bfloat16 copies
     widths = row_widths(*replay_widths(environment.robot, agent), trajectories=config.use_trajectory_buffer)
     transitions = config.buffer_size - config.buffer_size % config.online_parallel_envs
     replay = 4 * sum(widths.values()) * transitions

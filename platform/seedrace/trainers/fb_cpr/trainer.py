@@ -18,12 +18,12 @@ from seedrace.trainers.fb_cpr.environment import Environment
 from seedrace.trainers.fb_cpr.evaluation import Tracker, task_rewards
 from seedrace.trainers.fb_cpr.experts import priorities
 from seedrace.trainers.fb_cpr.export import export
-from seedrace.trainers.fb_cpr.json_file import JsonFile, read_json
 from seedrace.trainers.fb_cpr.layers import initialise
 from seedrace.trainers.fb_cpr.params import EnvParams, Params
 from seedrace.trainers.fb_cpr.plan import plan
 from seedrace.trainers.fb_cpr.policy import Policy
 from seedrace.trainers.fb_cpr.prompting import MANIFEST, PromptableModel, load_policy, manifest_in
+from seedrace.trainers.fb_cpr.published import Published, read_published
 from seedrace.trainers.fb_cpr.schedule import Schedule
 from seedrace.trainers.fb_cpr.seeding import Stream, numpy_rng, torch_rng
 from seedrace.trainers.fb_cpr.training import Training
@@ -60,7 +60,7 @@ class FbCprTrainer:
     def config(self) -> Config:
         """The params over their `train_config`."""
         path = self._params.train_config
-        return resolve(self._params, read_json(self._run.locate(path)) if path else None)
+        return resolve(self._params, read_published(self._run.locate(path)) if path else None)
 
     @cached_property
     def environment(self) -> Environment:
@@ -105,7 +105,9 @@ class FbCprTrainer:
         if training.steps == 0:
             metrics["eval/emd_untrained"] = self._evaluate_in_training(controls=False)[self.metric]
         self._iteration += 1
-        start, end, seconds = training.steps, schedule.steps_after(self._iteration), 0.0
+        start, seconds = training.steps, 0.0
+        # A clone may have been given a shorter schedule than its checkpoint had.
+        end = max(schedule.steps_after(self._iteration), start + self.config.online_parallel_envs)
         while training.steps < end:
             due = self._last_evaluation + self.config.eval_every_steps
             # One that falls due with a single step to go waits for the end.
@@ -117,18 +119,16 @@ class FbCprTrainer:
                 metrics |= self._evaluate_in_training(controls=True)
         metrics |= training.take_metrics()
         metrics["perf/env_steps_per_s"] = (end - start) * self._run.world_size / seconds
-        if not all(map(math.isfinite, metrics.values())):
-            metrics[self.metric] = math.nan
+        training.require_finite(metrics)
         return metrics
 
     def _evaluate_in_training(self, *, controls: bool) -> dict[str, float]:
         """Also writes the results of each clip, and renews the priorities."""
         config, training = self.config, self.training
+        training.require_finite({})
         self._run.status("evaluating")
         self._last_evaluation = training.steps
         metrics, per_clip = self._evaluate(seed=0, controls=controls)
-        if not per_clip:
-            return metrics
         if self._run.rank == 0:
             path = self._run.folder / "evaluations" / f"step-{training.steps:012}.json"
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -191,7 +191,7 @@ class FbCprTrainer:
         config, weights, sample = checkpoint.read_parts(manifest_in(folder), "config", "policy", "sample")
         path = self._params.train_config
         if path and not self._run.locate(path).is_file():
-            self.config = resolve(self._params, JsonFile(folder / MANIFEST, config, lines={}))
+            self.config = resolve(self._params, Published(folder / MANIFEST, config, places={}))
         self._stop_training()
         self.policy = load_policy(self.config, self.environment, weights, self._run.device)
         self._saved_sample = {name: values.numpy() for name, values in sample.items()}
@@ -203,6 +203,9 @@ class FbCprTrainer:
         )
         self._iteration, self._last_evaluation = progress["iteration"], progress["last_evaluation"]
         self._start_training(training)
+
+    def reseed(self, seed: int) -> None:
+        self.training.reseed(seed)
 
     def export(self, folder: Path) -> dict[str, Any]:
         model = self.model

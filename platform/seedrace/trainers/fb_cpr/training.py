@@ -1,5 +1,6 @@
 """The loop of acting and updating, and all the state that only training needs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from seedrace.envs.motion.interface import MOTION_GROUPS
+from seedrace.errors import Diverged, InputError, ParamError
 from seedrace.trainers import parallel
+from seedrace.trainers.compiler import compiler_problem
 from seedrace.trainers.fb_cpr.checks import check_clip_lengths
 from seedrace.trainers.fb_cpr.collector import Collector, replay_widths
 from seedrace.trainers.fb_cpr.environment import Environment
@@ -20,8 +23,10 @@ from seedrace.trainers.fb_cpr.learner import Learner
 from seedrace.trainers.fb_cpr.networks import training_networks
 from seedrace.trainers.fb_cpr.params import Params
 from seedrace.trainers.fb_cpr.policy import Policy
+from seedrace.trainers.fb_cpr.prompting import OTHER_NETWORKS, shapes
 from seedrace.trainers.fb_cpr.replay import Replay, sample_batch
 from seedrace.trainers.fb_cpr.seeding import Stream, numpy_rng, torch_rng
+from seedrace.trainers.fb_cpr.settings import AgentSettings
 from seedrace.trainers.interface import RunContext
 
 
@@ -37,7 +42,7 @@ class Training:
         saved: Mapping[str, Any] | None = None,
     ) -> None:
         self._config, self._policy, self._run = config, policy, run
-        agent, robot, device = config.agent, environment.robot, policy.device
+        agent, robot, device = _for_device(config.agent, policy.device, run), environment.robot, policy.device
         check_clip_lengths(config, map(len, environment.training_motions))
         weights = agent.penalty_weights(robot.penalty_scales)
         with device:
@@ -46,10 +51,7 @@ class Training:
             initialise(networks, torch_rng(numpy_rng(run.seed, Stream.CRITICS), device))
             parallel.broadcast(networks)
             parallel.broadcast(policy)
-        on_gpu = device.type == "cuda"
-        capturable = on_gpu and (run.world_size == 1 or "nccl" in dist.get_backend())
-        tuned = replace(agent, compile=agent.compile and on_gpu, cudagraphs=agent.cudagraphs and capturable)
-        self.learner = Learner(tuned, policy, networks, weights, run.world_size)
+        self.learner = Learner(agent, policy, networks, weights, run.world_size)
 
         storage = torch.device("cpu") if config.buffer_device == "cpu" else device
         envs = config.online_parallel_envs
@@ -61,7 +63,8 @@ class Training:
             trajectories=config.use_trajectory_buffer,
             device=storage,
         )
-        self._simulator = robot.simulator(envs, numpy_rng(run.seed, Stream.SIMULATOR, run.rank), run.cpus)
+        self._simulator_rng = numpy_rng(run.seed, Stream.SIMULATOR, run.rank)
+        self._simulator = robot.simulator(envs, self._simulator_rng, run.cpus)
         self.collector = Collector(agent, policy, robot, self._simulator, self.experts, self.replay)
         self.steps = self.updates = self._last_update = self._replay_start = 0
         if saved is not None:
@@ -104,6 +107,7 @@ class Training:
             "progress/env_steps": self.steps,
             "progress/updates": self.updates,
             "simulator/blow_ups": self._blow_ups,
+            **{f"lr/{name}": network.hyper.learning_rate for name, network in self.learner.networks.items()},
         }
         if self._totals:
             means = torch.stack(list(self._totals.values())) / self._totalled
@@ -111,6 +115,21 @@ class Training:
             metrics |= zip(self._totals, means.tolist(), strict=True)
         self._totals, self._totalled, self._blow_ups = {}, 0, 0
         return metrics
+
+    def require_finite(self, metrics: Mapping[str, float]) -> None:
+        """Raises on every rank if any has a weight or one of its `metrics` that is not finite."""
+        broken = [name for name, value in metrics.items() if not math.isfinite(value)]
+        share = (~self.learner.is_finite()).float() + len(broken)
+        parallel.average([share])
+        if share.item():
+            raise Diverged(
+                f"{broken[0] if broken else 'A weight'} is not finite after {self.updates:,} updates."
+            )
+
+    def reseed(self, seed: int) -> None:
+        self._run = replace(self._run, seed=seed)
+        fresh = numpy_rng(seed, Stream.SIMULATOR, self._run.rank, self.steps)
+        self._simulator_rng.bit_generator.state = fresh.bit_generator.state
 
     def reward_sample(self) -> dict[str, np.ndarray]:
         """States to compute a reward prompt on. Drawing them does not disturb training."""
@@ -134,6 +153,8 @@ class Training:
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         self.steps, self.updates, self._last_update, self._replay_start = saved["counters"]
+        if shapes(saved["learner"]) != shapes(self.learner.state_dict()):
+            raise InputError(OTHER_NETWORKS)
         self.learner.load_state_dict(saved["learner"])
         self.collector.schedule.buffer.load_state_dict(saved["z_buffer"])
         if len(saved["priorities"]) == len(self.experts.priorities):
@@ -142,14 +163,31 @@ class Training:
             self._run.warn(
                 "The motion files changed since a checkpoint, so the clips' priorities start afresh."
             )
-        if "replay" in saved:
+        if "replay" in saved and self.replay.fits(saved["replay"]):
             self.replay.load_state_dict(saved["replay"])
         else:
             self._replay_start = self.steps
+            if "replay" in saved:
+                self._run.warn(
+                    "The params give replay another shape than a checkpoint's, so it starts empty."
+                )
         # Another rank's environments would give this one the same data: it starts episodes of its own.
-        if saved["rank"] == self._run.rank:
+        same_count = len(saved["collector"]["simulator"]["qpos"]) == self._config.online_parallel_envs
+        if saved["rank"] == self._run.rank and same_count:
             self.collector.load_state_dict(saved["collector"])
 
     def close(self) -> None:
         self.learner.close()
         self._simulator.close()
+
+
+def _for_device(agent: AgentSettings, device: torch.device, run: RunContext) -> AgentSettings:
+    """Without the tuning that this device cannot do. A missing compiler is found before anything is built."""
+    if device.type != "cuda":
+        return replace(agent, compile=False, cudagraphs=False)
+    if agent.compile and (problem := compiler_problem()):
+        raise ParamError("agent.compile", f"{problem} Or set it to false, for a slower update.")
+    if agent.model.amp and not torch.cuda.is_bf16_supported(including_emulation=False):
+        run.warn("This GPU has no bfloat16, so agent.model.amp slows the update down. Set it to false.")
+    capturable = run.world_size == 1 or "nccl" in dist.get_backend()
+    return replace(agent, cudagraphs=agent.cudagraphs and capturable)
