@@ -1,0 +1,31 @@
+"""An Isaac Lab sweep that format 1's release wrote, ranked by that release's default metric."""
+
+from pathlib import Path
+
+import pytest
+
+import seedrace
+from seedrace.api.policies import Choice, evaluate
+from seedrace.record.store import Store
+from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
+
+pytestmark = NEEDS_ISAAC
+FOLDER = Path(__file__).parent / "format-1/isaaclab_ppo"
+
+
+def test_it_opens_and_evaluates_as_it_did():
+    result = seedrace.load(FOLDER)
+    assert (result.state, result.leader, result.metric) == ("finished", "c00", "Metrics/success_rate")
+    metrics = evaluate(Choice(Store(FOLDER), None), sets=1, device="cpu")["metrics"]
+    assert metrics["Eval/mean_reward"]["mean"] == pytest.approx(0.0924045, abs=1e-6)
+    assert metrics["Episode_Reward/cart_vel"]["mean"] == pytest.approx(-0.00352764, abs=1e-7)
+
+
+def test_its_checkpoint_trains_on_at_the_rate_that_the_schedule_had_reached(tmp_path):
+    (checkpoint,) = FOLDER.glob("runs/c00-s0/checkpoints/*")
+    with tiny_trainer(tmp_path, {"agent.actor.hidden_dims": [4], "agent.critic.hidden_dims": [4]}) as trainer:
+        trainer.load(checkpoint)
+        assert saved(trainer, tmp_path)["optimizer_state_dict"]["param_groups"][0]["lr"] == 0.01
+        trainer.step()
+        after = saved(trainer, tmp_path)
+    assert (after["iter"], after["infos"]["curriculum"]["steps"]) == (4, 20)
