@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from seedrace.trainers.interface import RunContext
+from seedrace.trainers.isaaclab_ppo.inspection import Facts
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
-from seedrace.trainers.isaaclab_ppo.survey import Facts
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 
 NEEDS_ISAAC = [

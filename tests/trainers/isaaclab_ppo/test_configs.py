@@ -9,9 +9,9 @@ import pytest
 
 from seedrace.errors import InputError, ParamError, SeedraceError
 from seedrace.trainers.interface import SweepInfo
-from seedrace.trainers.isaaclab_ppo import library
 from seedrace.trainers.isaaclab_ppo.assets import Assets
-from seedrace.trainers.isaaclab_ppo.survey import Request, survey
+from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
+from seedrace.trainers.isaaclab_ppo.inspection import Request, inspect_configs
 from seedrace.trainers.isaaclab_ppo.task import Task
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 from tests.support.isaac import HERE, NEEDS_ISAAC, OWN_TASK, REACH_FACTS, params_of, tiny_trainer
@@ -22,7 +22,7 @@ REACH = {"task": "Isaac-Reach-Franka"}
 
 def facts_of(*configs, assets="offline"):
     configs = [params_of(config) for config in configs]
-    return survey(
+    return inspect_configs(
         Request(configs=configs, assets=Assets.named(assets, HERE.joinpath), base=HERE, may_fetch=False)
     )
 
@@ -61,7 +61,7 @@ def test_the_measure_of_success_is_found_without_running_the_task(config, metric
 
 
 def test_overrides_arrive_in_the_types_of_the_config():
-    library.load(Assets.named("offline", HERE.joinpath))
+    import_isaac_lab(Assets.named("offline", HERE.joinpath))
     settings = {
         "presets": "minimal",
         "env.actions.arm_action": "diffik",
@@ -158,16 +158,16 @@ def test_an_unreachable_root_fails_at_once_and_names_offline(tmp_path, closed_po
 
 
 def test_a_process_never_passes_off_stand_ins_as_other_assets(tmp_path):
-    library.load(Assets.named("offline", HERE.joinpath))
+    import_isaac_lab(Assets.named("offline", HERE.joinpath))
     for other in (Assets(None), Assets(str(tmp_path))):
         with pytest.raises(SeedraceError, match="another asset root"):
-            library.load(other)
+            import_isaac_lab(other)
     assert "stand-ins" not in os.environ.get("ISAACSIM_ASSET_ROOT", "")
 
 
 def test_without_isaac_lab_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "isaaclab", None)
-    with pytest.raises(InputError, match=r"pip install 'seedrace\[isaac\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[isaac\]"'):
         IsaacLabPpoTrainer.plan(SweepInfo(configs=[params_of({})], iterations=9))
 
 

@@ -10,7 +10,7 @@ import torch
 from seedrace.errors import ParamError
 from seedrace.trainers.interface import Provisional, RunContext, SweepInfo
 from seedrace.trainers.isaaclab_ppo.curriculum import RewardWatch, reward_weights
-from seedrace.trainers.isaaclab_ppo.planning import advise, plan
+from seedrace.trainers.isaaclab_ppo.plan import advise, make_plan
 from tests.support.isaac import REACH_FACTS, params_of
 
 REWARD = "Train/mean_reward"
@@ -106,7 +106,7 @@ def test_stand_ins_are_warned_of_and_cannot_be_searched():
     (warning,) = advice({"assets": "offline"}).warnings
     assert "not comparable" in warning
     with pytest.raises(ParamError, match="cannot be searched"):
-        plan(SweepInfo(configs=[params_of({}), params_of({"assets": "folder"})], iterations=9))
+        make_plan(SweepInfo(configs=[params_of({}), params_of({"assets": "folder"})], iterations=9))
 
 
 def test_what_this_machine_lacks_is_a_warning_in_check_and_an_error_in_run():

@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 from seedrace.errors import ParamError
 from seedrace.trainers.interface import default_cache
+from seedrace.trainers.isaaclab_ppo import stand_ins
 
 ROOT_VARIABLE = "ISAACSIM_ASSET_ROOT"
 TIMEOUT_S = 5
 _ADVICE = (
     "Set `assets` to a folder that holds Isaac Lab's assets, or use `assets: offline`, "
-    "which has stand-ins for Isaac-Cartpole and Isaac-Reach-Franka."
+    "which has robots for Isaac-Cartpole, Isaac-Reach-Franka and Isaac-Velocity-Flat-H1."
 )
 
 
@@ -32,7 +33,7 @@ class Assets:
     def named(cls, name: str, locate: Callable[[str], Path]) -> Self:
         """From the `assets` param."""
         if name == "offline":
-            return cls(_stand_in_root(), offline=True)
+            return cls(str(stand_ins.write(default_cache())), offline=True)
         root = os.environ.get(ROOT_VARIABLE) if name == "default" else name
         if not root:
             return cls(None)
@@ -59,8 +60,11 @@ class Assets:
                 problem = f"`offline` downloads nothing, but {task} reads {key} from {_public(path)}."
                 raise ParamError("assets", f"{problem} Point that setting at a local file.")
             if key.endswith(".usd_path") and path.startswith(f"{self.root}/") and not Path(path).exists():
-                where = "has no stand-in" if self.offline else f"is not in {self.root}"
                 name = path.removeprefix(f"{self.root}/")
+                if self.offline and name == stand_ins.H1:
+                    advice = 'In a clone of seedrace, run `make install` or `pip install ".[humanoid]"`.'
+                    raise ParamError("assets", f"The H1's model is not installed. {advice}")
+                where = "has no stand-in" if self.offline else f"is not in {self.root}"
                 raise ParamError("assets", f"{task} needs {name}, which {where}. {_ADVICE}")
 
 
@@ -79,13 +83,6 @@ def require_reachable(root: str) -> None:
         except (OSError, HTTPException, ValueError) as error:
             problem = f"The asset root {_public(root)} cannot be reached ({getattr(error, 'reason', error)})."
             raise ParamError("assets", f"{problem} {_ADVICE}") from error
-
-
-@cache
-def _stand_in_root() -> str:
-    from seedrace.trainers.isaaclab_ppo import stand_ins
-
-    return str(stand_ins.write(default_cache()))
 
 
 def _is_url(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""From params to a task's two configs. `library.load` comes first."""
+"""From params to a task's two configs. `import_isaac_lab` comes first."""
 
 import re
 from dataclasses import dataclass

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from seedrace.trainers.interface import Plan, RunContext, SweepInfo
-from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum, library, planning
+from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum
 from seedrace.trainers.isaaclab_ppo.assets import Assets
 from seedrace.trainers.isaaclab_ppo.evaluation import first_episodes
+from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
+from seedrace.trainers.isaaclab_ppo.plan import REWARD, make_plan
 from seedrace.trainers.isaaclab_ppo.simulation import Simulation
 from seedrace.trainers.isaaclab_ppo.task import Task
 
@@ -23,20 +25,20 @@ _HELD_OUT = 2**30
 
 class IsaacLabPpoTrainer:
     Params = IsaacLabPpoParams
-    metric = planning.REWARD
+    metric = REWARD
     mode = "max"
     uses_gpu = True
 
     @classmethod
     def plan(cls, sweep: SweepInfo) -> Plan:
-        return planning.plan(sweep)
+        return make_plan(sweep)
 
     def __init__(self, params: IsaacLabPpoParams, run: RunContext) -> None:
         self._params, self._run = params, run
         run.status("starting Isaac Lab")
         with self._prints_to_log(), ExitStack() as on_failure:
             assets = Assets.named(params.assets, run.locate)
-            library.load(assets)
+            import_isaac_lab(assets)
             from isaaclab.utils import to_dict
 
             from seedrace.trainers.isaaclab_ppo.learner import Learner

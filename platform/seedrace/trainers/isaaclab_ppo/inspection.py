@@ -22,8 +22,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from seedrace.errors import InputError, ParamError
-from seedrace.trainers.isaaclab_ppo import library
 from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
+from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
 from seedrace.trainers.isaaclab_ppo.task import Task, settings
 
@@ -61,7 +61,7 @@ class _Answer(BaseModel):
     refusal: tuple[str, str] | None = None
 
 
-def survey_in_child(request: Request) -> list[Facts]:
+def inspect_in_child(request: Request) -> list[Facts]:
     with TemporaryDirectory() as folder:
         file = Path(folder) / "answer.json"
         child = subprocess.run(
@@ -82,14 +82,14 @@ def survey_in_child(request: Request) -> list[Facts]:
     return answer.facts
 
 
-def survey(request: Request) -> list[Facts]:
+def inspect_configs(request: Request) -> list[Facts]:
     """The facts of each config, in order. Configs that differ only in numbers share one loaded task."""
     assets, lacking = request.assets, []
     if not request.may_fetch and assets.local:
         lacking += _problem(require_reachable, assets.root)
     # A few configs read files as they load. The stand-ins keep those from going to the network.
     substituted = not request.may_fetch and (bool(lacking) or not assets.local)
-    library.load(Assets.named("offline", Path) if substituted else assets)
+    import_isaac_lab(Assets.named("offline", Path) if substituted else assets)
 
     cases: dict[str, tuple[Task, dict[str, Any]]] = {}
     facts = []
@@ -199,7 +199,7 @@ def _source(code: Any) -> str:
 
 def _answer(file: Path) -> None:
     try:
-        answer = _Answer(facts=survey(Request.model_validate(json.load(sys.stdin))))
+        answer = _Answer(facts=inspect_configs(Request.model_validate(json.load(sys.stdin))))
     except ParamError as error:
         answer = _Answer(refusal=(error.key, error.problem))
     file.write_text(answer.model_dump_json(), encoding="utf-8")

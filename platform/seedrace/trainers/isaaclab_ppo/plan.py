@@ -7,29 +7,29 @@ from itertools import pairwise
 from seedrace.errors import ParamError
 from seedrace.race.scores import window
 from seedrace.trainers.interface import Plan, SweepInfo
-from seedrace.trainers.isaaclab_ppo import library
 from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
 from seedrace.trainers.isaaclab_ppo.curriculum import is_reward_setting
-from seedrace.trainers.isaaclab_ppo.survey import Facts, Request, survey_in_child
+from seedrace.trainers.isaaclab_ppo.imports import require_installed
+from seedrace.trainers.isaaclab_ppo.inspection import Facts, Request, inspect_in_child
 from seedrace.trainers.isaaclab_ppo.task import settings
 
 REWARD = "Train/mean_reward"
 _SCHEDULE = "agent.algorithm.schedule"
 
 
-def plan(sweep: SweepInfo) -> Plan:
+def make_plan(sweep: SweepInfo) -> Plan:
     if len({params.assets for params in sweep.configs}) > 1:
         raise ParamError(
             "assets", "This cannot be searched, as a process has one asset root. Run two sweeps."
         )
     assets = Assets.named(sweep.configs[0].assets, sweep.locate)
-    library.require_installed()
+    require_installed()
     if sweep.starting and assets.root:
         require_reachable(assets.root)
     request = Request(
         configs=sweep.configs, assets=assets, base=sweep.base.absolute(), may_fetch=sweep.starting
     )
-    return advise(sweep, survey_in_child(request))
+    return advise(sweep, inspect_in_child(request))
 
 
 def advise(sweep: SweepInfo, facts: Sequence[Facts]) -> Plan:

@@ -15,11 +15,11 @@ def require_installed() -> None:
     if not all(find_spec(name) for name in ("isaaclab", "rsl_rl")):
         raise InputError(
             "The isaaclab_ppo trainer needs Isaac Lab, which is not installed. "
-            "On Python 3.12, run: pip install 'seedrace[isaac]'"
+            'In a clone of seedrace, run `make install`, or `pip install ".[isaac]"` on Python 3.12.'
         )
 
 
-def load(assets: Assets) -> None:
+def import_isaac_lab(assets: Assets) -> None:
     """Register Isaac Lab's tasks, with their files under `assets`. Call it before any import of Isaac Lab."""
     require_installed()
     if assets.root is not None:
