@@ -13,8 +13,10 @@ import gc
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -25,27 +27,59 @@ from seedrace.trainers.fb_cpr.experts import Experts
 from seedrace.trainers.fb_cpr.layers import initialise
 from seedrace.trainers.fb_cpr.learner import Learner
 from seedrace.trainers.fb_cpr.networks import Spaces, rescale, training_networks
+from seedrace.trainers.fb_cpr.optimiser import FlatAdam, update_bf16_copies
 from seedrace.trainers.fb_cpr.policy import Policy
 from seedrace.trainers.fb_cpr.replay import Replay, ZBuffer, sample_batch
 from seedrace.trainers.fb_cpr.settings import AgentSettings
 
 G1 = Spaces({"state": 64, "privileged_state": 463, "last_action": 29, "history_actor": 372}, actions=29)
 PENALTIES = {f"penalty_{index}": -0.5 for index in range(8)}
-MODES = {"plain": (False, False), "tuned": (True, False), "tuned+amp": (True, True)}
-H100_MS = {"tuned": (48, 73.5), "tuned+amp": (30, 56.7)}
-"""Our target, and the published trainer's time."""
+MODES = ("plain", "tuned", "tuned+torch-adam", "tuned+amp", "tuned+amp+torch-adam")
+"""`tuned` is `compile` and `cudagraphs`. `torch-adam` swaps our Adam for `torch.optim.Adam(fused=True)`."""
 COMPARED = ("discriminator/classification", "fb/off_diagonal", "critic/loss", "aux_critic/loss")
 COMPARED_UPDATES = 6
 """Enough to include replays of the CUDA graph."""
-TOLERANCE = {"plain": 0.02, "tuned": 0.02, "tuned+amp": 0.1}
 
 Update = Callable[[], dict[str, torch.Tensor]]
 
 
-def settings_for(mode: str, small: bool, device: torch.device) -> AgentSettings:
-    tuned, amp = MODES[mode]
-    settings = AgentSettings(compile=tuned, cudagraphs=tuned and device.type == "cuda")
-    settings.model.amp = amp
+class Result(NamedTuple):
+    mode: str
+    milliseconds: float
+    losses: np.ndarray
+    peak_gib: float
+
+    def difference(self, other: "Result") -> float:
+        return float(np.abs(self.losses / other.losses - 1).max())
+
+    def agrees(self, other: "Result") -> bool:
+        return self.difference(other) < (0.1 if "amp" in self.mode + other.mode else 0.02)
+
+
+class TorchAdam(FlatAdam):
+    """torch's fused Adam on the same weights, then the same target update and bfloat16 copies."""
+
+    def __init__(self, network: torch.nn.Module, *arguments: Any) -> None:
+        super().__init__(network, *arguments)
+        self._masters = list(network.parameters())
+        self._adam = torch.optim.Adam(
+            self._masters, self.hyper.learning_rate, fused=True, capturable=self._masters[0].is_cuda
+        )
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[torch.Tensor]) -> None:
+        for master, gradient in zip(self._masters, gradients, strict=True):
+            master.grad = gradient.float().contiguous()
+        self._adam.step()
+        if self._state.target is not None:
+            self._state.target.lerp_(self._state.weights, self.hyper.target_rate)
+        update_bf16_copies(self._state)
+
+
+def settings_for(mode: str, small: bool, device: torch.device, compiled: bool = True) -> AgentSettings:
+    tuned = "tuned" in mode
+    settings = AgentSettings(compile=tuned and compiled, cudagraphs=tuned and device.type == "cuda")
+    settings.model.amp = "amp" in mode
     if small:
         archi = settings.model.archi
         archi.z_dim, settings.train.batch_size = 50, 256
@@ -112,20 +146,63 @@ def milliseconds(update: Update, count: int, device: torch.device) -> float:
     return 1000 * (clock() - start) / count
 
 
-def measure(mode: str, options: argparse.Namespace, device: torch.device) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
-    learner, update = build(settings_for(mode, options.small, device), device)
+@contextmanager
+def no_waits(device: torch.device) -> Iterator[None]:
+    """On a GPU, a call that makes the host wait for it raises."""
+    check = torch.cuda.set_sync_debug_mode if device.type == "cuda" else lambda mode: None
+    check("error")
+    try:
+        yield
+    finally:
+        check("default")
+
+
+def measure(
+    mode: str, settings: AgentSettings, device: torch.device, updates: int, profile: bool = False
+) -> Result:
+    on_gpu, start = device.type == "cuda", time.perf_counter()
+    if on_gpu:
+        torch.set_float32_matmul_precision("high")
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    with patch("seedrace.trainers.fb_cpr.learner.FlatAdam", TorchAdam if "torch-adam" in mode else FlatAdam):
+        learner, update = build(settings, device)
     first = (update() for _ in range(COMPARED_UPDATES))
     losses = np.array([[scalars[name].item() for name in COMPARED] for scalars in first])
+    with no_waits(device):
+        update()
     print(f"{mode}: ready in {time.perf_counter() - start:.0f} s", file=sys.stderr)
-    duration = statistics.median(milliseconds(update, options.updates, device) for _ in range(3))
-    if options.profile:
-        with torch.profiler.profile(acc_events=True) as profile:
+    duration = statistics.median(milliseconds(update, updates, device) for _ in range(3))
+    if profile:
+        with torch.profiler.profile(acc_events=True) as profiler:
             milliseconds(update, 4, device)
-        order = "self_device_time_total" if device.type == "cuda" else "self_cpu_time_total"
-        print(profile.key_averages().table(sort_by=order, row_limit=30))
+        order = "self_device_time_total" if on_gpu else "self_cpu_time_total"
+        print(profiler.key_averages().table(sort_by=order, row_limit=30))
     learner.close()
-    return duration, losses
+    return Result(mode, duration, losses, torch.cuda.max_memory_allocated() / 2**30 if on_gpu else 0.0)
+
+
+def hardware(device: torch.device) -> str:
+    name = (
+        torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} thread(s)"
+    )
+    return f"{name}, torch {torch.__version__}"
+
+
+def table(results: Sequence[Result]) -> str:
+    """In Markdown, against the first result."""
+    first = results[0]
+    lines = [
+        f"| FB-CPR update | ms | speed against {first.mode} | losses differ by | peak GiB |",
+        "|---" * 5 + "|",
+    ]
+    for one in results:
+        difference = f"{one.difference(first):.1e}{'' if one.agrees(first) else ' (TOO MUCH)'}"
+        peak = f"{one.peak_gib:.1f}" if one.peak_gib else ""
+        speed = first.milliseconds / one.milliseconds
+        lines.append(f"| {one.mode} | {one.milliseconds:.1f} | {speed:.2f} | {difference} | {peak} |")
+    return "\n".join(lines)
 
 
 class ProductCounter(TorchDispatchMode):
@@ -153,7 +230,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--small", action="store_true", help="width 256, 2 layers, z 50, batch 256")
     parser.add_argument("--count", action="store_true", help="count the work, and time nothing")
-    parser.add_argument("--modes", nargs="+", choices=list(MODES), default=list(MODES))
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--updates", type=int, default=32, help="in each of 3 timed runs")
     parser.add_argument("--profile", action="store_true", help="list each mode's slowest kernels")
     options = parser.parse_args()
@@ -161,34 +238,14 @@ def main() -> int:
         count(options.small)
         return 0
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if device.type == "cuda":
-        torch.set_float32_matmul_precision("high")
-    elif not options.small:
+    if device.type == "cpu" and not options.small:
         parser.error("there is no GPU, and a full-size update takes minutes on a CPU. Add --small.")
-    name = (
-        torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} thread(s)"
-    )
-    print(f"{name}, torch {torch.__version__}")
-
-    results, agreed = {}, True
-    for mode in options.modes:
-        duration, losses = results[mode] = measure(mode, options, device)
-        baseline, expected = results[options.modes[0]]
-        difference = np.abs(losses / expected - 1).max()
-        agreed &= bool(difference < TOLERANCE[mode])
-        line = f"{mode:<10}{duration:8.1f} ms {baseline / duration:6.2f}x   losses differ by {difference:.1e}"
-        if device.type == "cuda":
-            line += f"   peak {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB"
-            gc.collect()
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
-        if "H100" in name and mode in H100_MS and not options.small:
-            target, published = H100_MS[mode]
-            line += (
-                f"   target {target} ms {'met' if duration <= target else 'MISSED'}; published {published} ms"
-            )
-        print(line, flush=True)
-    return 0 if agreed else 1
+    results = [
+        measure(mode, settings_for(mode, options.small, device), device, options.updates, options.profile)
+        for mode in options.modes
+    ]
+    print(f"{hardware(device)}\n\n{table(results)}")
+    return 0 if all(result.agrees(results[0]) for result in results) else 1
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def test_the_tuned_update_agrees_with_the_plain_one_on_a_gpu(tuning, tolerance):
 
 
 @needs_gpu
-def test_clipping_and_the_q_loss_can_be_captured():
+def test_clipping_and_the_q_loss_can_be_captured_on_a_gpu():
     train = {"clip_grad_norm": 1.0, "q_loss_coef": 0.1}
     assert_close(history("cuda", cudagraphs=True, **train), history("cuda", **train), rtol=1e-3, atol=1e-3)
 

@@ -51,10 +51,10 @@ def adam_step(
     state.weights.sub_(step_size * state.mean / (state.square.sqrt() / correction + EPSILON))
     if state.target is not None and hyper.target_rate is not None:
         state.target.lerp_(state.weights, hyper.target_rate)
-    _update_bf16_copies(state)
+    update_bf16_copies(state)
 
 
-def _update_bf16_copies(state: AdamState) -> None:
+def update_bf16_copies(state: AdamState) -> None:
     for bf16, exact in ((state.bf16_weights, state.weights), (state.bf16_target, state.target)):
         if bf16 is not None and exact is not None:
             bf16.copy_(exact)
@@ -136,4 +136,4 @@ class FlatAdam:
         for part, views in own.items():
             for name, view in views.items():
                 view.copy_(state[part][name])
-        _update_bf16_copies(self._state)
+        update_bf16_copies(self._state)
