@@ -1,0 +1,70 @@
+"""A GRPO sweep that format 1's release stopped after one iteration, its export, and an ACT's checkpoint.
+
+The expected figures are what that release computed from them.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import seedrace
+from seedrace.api.policies import Choice, evaluate
+from seedrace.record.store import Store
+from seedrace.spec.loading import load_sweep
+from seedrace.trainers.grpo.cli import rollouts
+from tests.support.grpo import make_trainer
+
+FOLDER = Path(__file__).parent / "format-1/grpo"
+PARAMS = load_sweep(FOLDER / "grpo.yaml").sweep.params_at({})
+
+
+def test_the_sweep_opens_and_evaluates():
+    result = seedrace.load(FOLDER / "sweep")
+    assert (result.state, result.configs[0].runs[0].iterations) == ("stopped", 1)
+    evaluation = evaluate(Choice(Store(FOLDER / "sweep"), "c00-s0"), sets=1, device="cpu")
+    assert evaluation["metrics"]["eval/return"]["mean"] == pytest.approx(-1.588951, abs=1e-5)
+
+
+def test_its_run_resumes_with_its_optimiser_reference_and_bank(tmp_path):
+    shutil.copytree(FOLDER / "sweep/runs/c00-s0/files/rollouts", tmp_path / "rollouts")
+    trainer = make_trainer(tmp_path, PARAMS, iterations=8)
+    trainer.load(next(FOLDER.glob("sweep/runs/c00-s0/checkpoints/*")))
+    expected = {
+        "train/return": -2.6792,
+        "train/branch_groups": 0.5,
+        "train/kl": 0.4096,
+        "eval/return": -1.7059,
+    }
+    report = trainer.step()
+    assert {name: report[name] for name in expected} == pytest.approx(expected, rel=2e-3)
+    assert rollouts(tmp_path).document["iterations"] == [1, 2]
+
+
+def test_its_rollouts_replay():
+    summary = rollouts(FOLDER / "sweep", verify=True).document
+    assert (summary["episodes"], summary["groups"]) == (4, 2)
+    # Another processor may differ in the last bits of the return, and in nothing else.
+    for mismatch in summary["mismatches"]:
+        replayed, recorded = map(float, mismatch["problem"].removeprefix("R is ").split(", recorded "))
+        assert replayed == pytest.approx(recorded)
+
+
+def test_the_export_starts_a_new_run(tmp_path):
+    params = PARAMS | {"checkpoint": str(FOLDER / "export"), "epochs": 1}
+    score = json.loads((FOLDER / "export/policy.json").read_text())["score"]
+    assert make_trainer(tmp_path, params).step()["start/return"] == pytest.approx(score, abs=1e-5)
+
+
+def test_the_act_resumes_from_the_snapshots_in_its_bank(tmp_path):
+    network = {"width": 4, "depth": 1, "heads": 1, "latent": 2}
+    params = {"env": "StackTwoBlocks", "max_steps": 8, "policy": "act", "network": network, "chunk": 2}
+    sampling = {"groups": 2, "group_size": 2, "bank": {"share": 0.5}, "eval": {"episodes": 2}}
+    trainer = make_trainer(tmp_path, params | sampling)
+    trainer.load(FOLDER / "stacking-act")
+    actions = trainer.policy(torch.ones(1, 50))[0, 0, :3]
+    assert actions.tolist() == pytest.approx([0.080522, -0.658516, -0.652227], abs=1e-5)
+    report = trainer.step()
+    assert (report["train/branch_groups"], report["train/env_steps"]) == (0.5, 56)
