@@ -21,7 +21,7 @@ from seedrace.envs.stacking import arm, scene
 from seedrace.envs.stacking.env import StackTwoBlocksEnv
 from seedrace.envs.stacking.task import StackTwoBlocks
 from seedrace.spec.loading import load_sweep
-from seedrace.trainers.grpo.collect import Collector, Episode, Start
+from seedrace.trainers.grpo.collector import Collector, Episode, Start
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext

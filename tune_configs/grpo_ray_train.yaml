@@ -8,4 +8,4 @@ params:
   learning_rate: 0.002
   eval: {episodes: 8}
 seeds: 1
-resources: {cpu: 1, workers: 2}
+resources: {cpu: 1, gpu: 0, workers: 2}

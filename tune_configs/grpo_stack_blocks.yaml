@@ -17,3 +17,4 @@ params:
 search:
   bank.share: {grid: [0, 0.25]}
 seeds: 3
+resources: {gpu: 0}

@@ -15,3 +15,4 @@ params:
   kl_coef: 1e-4
   eval: {episodes: 128, every: 30}
 seeds: 3
+resources: {gpu: 0}

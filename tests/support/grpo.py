@@ -32,6 +32,10 @@ def make_trainer(folder, params, *, seed=0, iterations=4, notices=None, **run):
     return GrpoTrainer(GrpoParams(**params), RunContext(seed=seed, iterations=iterations, **run))
 
 
+def poison(trainer):
+    next(trainer.policy.parameters()).data.fill_(np.nan)
+
+
 def repeatable(metrics):
     return {name: value for name, value in metrics.items() if not name.startswith("perf/")}
 

@@ -26,16 +26,18 @@ def export_onnx(
     arguments = tuple(inputs.values())
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
+        program = torch.onnx.export(
             module.eval(),
             arguments,
-            path,
             input_names=list(inputs),
             output_names=[output],
             dynamic_shapes=tuple({0: "batch"} for _ in arguments),
-            external_data=False,
             verbose=False,
         )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with the paths of this machine.
+    program.save(path, external_data=False)
     with torch.no_grad():
         expected = module(*arguments).numpy()
     session = open_onnx(path)

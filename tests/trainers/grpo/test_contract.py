@@ -1,7 +1,7 @@
 import pytest
 
 from seedrace.testing import TrainerContract
-from tests.support.grpo import POINT, STACKING
+from tests.support.grpo import POINT, STACKING, poison
 
 pytestmark = pytest.mark.slow
 
@@ -11,19 +11,23 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-class TestGymnasiumMujoco(TrainerContract):
+class GrpoContract(TrainerContract):
     trainer = "grpo"
+
+    def poison(self, trainer):
+        poison(trainer)
+
+
+class TestGymnasiumMujoco(GrpoContract):
     params = {"env": "Reacher-v5", "groups": 2, "group_size": 3, "eval": {"episodes": 2}}  # noqa: RUF012
 
 
-class TestOwnEnvironmentAndPolicyWithBank(TrainerContract):
-    trainer = "grpo"
+class TestOwnEnvironmentAndPolicyWithBank(GrpoContract):
     iterations = 4
     params = POINT | {"policy": "tests.support.grpo:Linear", "bank": {"share": 0.5}, "dynamic_sampling": True}
 
 
-class TestClonedActOnStackingWithBank(TrainerContract):
-    trainer = "grpo"
+class TestClonedActOnStackingWithBank(GrpoContract):
     iterations = 3
     params = STACKING | {
         "max_steps": 50,

@@ -6,13 +6,13 @@ import torch
 
 from seedrace.envs.batch import Outcome
 from seedrace.trainers.grpo.cloning import chunks_of
-from seedrace.trainers.grpo.collect import Start
+from seedrace.trainers.grpo.collector import Start
 from seedrace.trainers.grpo.demonstrations import Demonstration
 from seedrace.trainers.grpo.groups import advantages, rewards_of, select
 from seedrace.trainers.grpo.learner import objective
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import Policy
-from seedrace.trainers.grpo.seeds import EVALUATION_SET_SIZE, evaluation_seeds, training_seeds
+from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE, evaluation_seeds, training_seeds
 from tests.support.grpo import POINT, make_trainer
 
 

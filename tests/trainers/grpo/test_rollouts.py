@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
 
-from seedrace.cli.rollouts import rollouts
+from seedrace.cli.trainers import COMMANDS
 from seedrace.errors import InputError, SeedraceError
 from seedrace.trainers.grpo.resimulate import clip_of_rollout
 from seedrace.trainers.grpo.rollouts import Record, find_files, read_records
@@ -25,7 +25,7 @@ RECORD = {"iter": 1, "seed": 7, "gkey": 7, "g": 0, "term": "fail", "steps": 3, "
 def command(*arguments):
     """In this process, for speed. A command writes to descriptor 1, and does not give it back."""
     app, ours = typer.Typer(), os.dup(1)
-    app.command()(rollouts)
+    app.command()(next(each for each in COMMANDS if each.__name__ == "rollouts"))
     with tempfile.TemporaryFile() as printed:
         os.dup2(printed.fileno(), 1)
         result = CliRunner().invoke(app, list(map(str, arguments)))

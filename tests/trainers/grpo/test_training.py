@@ -5,10 +5,11 @@ import onnxruntime
 import pytest
 import torch
 
-from seedrace.errors import InputError
-from seedrace.trainers.grpo import checkpoint, cloning
-from seedrace.trainers.grpo.collect import Start
-from tests.support.grpo import POINT, STACKING, make_trainer, repeatable
+from seedrace.errors import Diverged, InputError
+from seedrace.trainers import checkpoint
+from seedrace.trainers.grpo import cloning, saving
+from seedrace.trainers.grpo.collector import Start
+from tests.support.grpo import POINT, STACKING, make_trainer, poison, repeatable
 from tests.support.ranks import on_two_ranks
 
 BANK = {"bank": {"share": 0.5, "size": 5}}
@@ -106,12 +107,37 @@ def test_warnings(tmp_path, change, words):
         assert math.isfinite(report["train/policy_loss"])
 
 
-@pytest.mark.parametrize(("params", "metric"), [(POINT, "eval/return"), (STACKING, "eval/success")])
-def test_a_diverged_policy_reports_nan_at_once(tmp_path, params, metric):
-    trainer = make_trainer(tmp_path, params | {"eval": {"episodes": 2, "every": 99}})
+@pytest.mark.parametrize("params", [POINT, STACKING])
+def test_weights_that_are_not_finite_raise_diverged_with_no_other_warning(tmp_path, params):
+    trainer = make_trainer(tmp_path, params | {"eval": {"episodes": 2, "every": 99}}, notices=(notices := []))
     trainer.step()
-    next(trainer.policy.parameters()).data.fill_(math.nan)
-    assert math.isnan(trainer.step()[metric])
+    notices.clear()
+    poison(trainer)
+    with pytest.raises(Diverged):
+        trainer.step()
+    assert notices == []
+
+
+def test_an_update_that_overflows_raises_diverged_in_its_own_iteration(tmp_path):
+    with pytest.raises(Diverged):
+        make_trainer(tmp_path, POINT | {"learning_rate": 1e30}).step()
+
+
+def test_a_clone_follows_its_own_params_and_seed(tmp_path):
+    (parent := make_trainer(tmp_path, POINT | BANK)).step()
+    parent.save(tmp_path)
+
+    def clone(seed=0, **change):
+        trainer = make_trainer(tmp_path, POINT | BANK | change, seed=seed)
+        trainer.load(tmp_path)
+        return trainer.step(), trainer.policy.network.layers[0].weight
+
+    before = parent.policy.network.layers[0].weight
+    (same, moved), (slow, unmoved) = clone(), clone(learning_rate=1e-9)
+    assert (same["train/learning_rate"], slow["train/learning_rate"]) == (1e-3, 1e-9)
+    assert (unmoved - before).abs().max() < 1e-7 < 1e-4 < (moved - before).abs().max()
+    assert clone(seed=1)[0]["train/return"] != same["train/return"] == slow["train/return"]
+    assert clone(max_steps=1)[0]["train/branch_groups"] == 0
 
 
 @pytest.mark.slow
@@ -158,9 +184,9 @@ def test_a_new_run_starts_from_a_checkpoint(tmp_path):
 
 
 def test_checkpoints_that_are_newer_cut_short_or_pickled_are_refused(tmp_path, monkeypatch):
-    trainer, path = make_trainer(tmp_path, POINT), tmp_path / checkpoint.POLICY_FILE
+    trainer, path = make_trainer(tmp_path, POINT), tmp_path / saving.POLICY_FILE
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "VERSION", 2)
+        patch.setattr(checkpoint, "FORMAT", 2)
         trainer.save(tmp_path)
     with pytest.raises(InputError, match="has format 2"):
         trainer.load(tmp_path)
@@ -191,6 +217,12 @@ def train_on_rank(rank, folder):
         trainer = make_trainer(folder / str(index), params, rank=rank, world_size=2)
         reports = [trainer.step() for _ in range(3)]
         results.append((trainer.policy.state_dict(), trainer.updates, reports[0]["train/env_steps"]))
+    trainer = make_trainer(folder, POINT, rank=rank, world_size=2)
+    trainer.step()
+    if rank:
+        poison(trainer)
+    with pytest.raises(Diverged):  # On the sound rank too.
+        trainer.step()
     return results
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from seedrace.trainers.grpo.collect import Episode, Start
+from seedrace.trainers.grpo.collector import Episode, Start
 from seedrace.trainers.grpo.groups import is_mixed, rewards_of
 from seedrace.trainers.grpo.params import Bank
 
@@ -64,9 +64,11 @@ class BranchBank:
                 state[f"snapshot.{index}"] = start.snapshot
         return state
 
-    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
+    def load_state_dict(self, state: Mapping[str, np.ndarray], max_steps: int) -> None:
+        """Leaves out the starts that lie beyond `max_steps`, which a clone may have lowered."""
         self.added = int(state["added"][0])
         self.starts = {
             index: Start(seed, state[f"prefix.{index}"], state.get(f"snapshot.{index}"), index)
             for index, seed in state["starts"].tolist()
+            if len(state[f"prefix.{index}"]) < max_steps
         }

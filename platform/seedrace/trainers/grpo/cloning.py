@@ -11,7 +11,7 @@ import torch
 from filelock import FileLock
 
 from seedrace.errors import InputError
-from seedrace.trainers.grpo import checkpoint
+from seedrace.trainers.grpo import saving
 from seedrace.trainers.grpo.demonstrations import Demonstration
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import Policy, seeded
@@ -65,11 +65,11 @@ def clone_once(
         with contextlib.suppress(OSError, InputError):
             path.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(path.with_suffix(".lock")))
-            checkpoint.load_policy(policy, path)
+            saving.load_policy(policy, path)
             return
         clone(policy, demonstrations, params, seed)
         with contextlib.suppress(OSError):
-            checkpoint.write_tensors(path, policy=policy.state_dict())
+            saving.save_policy(policy, path)
 
 
 def _fingerprint(

@@ -9,7 +9,7 @@ from seedrace.envs.batch import Batch
 from seedrace.envs.stacking.expert import expert_actions
 from seedrace.errors import InputError, ParamError
 from seedrace.trainers.grpo.arrays import read_npz, split_episodes
-from seedrace.trainers.grpo.seeds import training_seeds
+from seedrace.trainers.grpo.seeding import training_seeds
 
 EXPERT = "expert"
 EXPERT_EPISODES = 100

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seedrace.trainers.grpo.collect import Decisions, Episode
+from seedrace.trainers.grpo.collector import Decisions, Episode
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import Policy
 from seedrace.trainers.parallel import average

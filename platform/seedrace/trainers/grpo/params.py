@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from seedrace.trainers.grpo.seeds import EVALUATION_SET_SIZE
+from seedrace.spec.units import Size
+from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Advantage = Literal["group_std", "group_mean", "batch_std"]
@@ -58,7 +59,7 @@ class Evaluation(_Closed):
 class Rollouts(_Closed):
     keep: Literal["none", "failures", "successes", "all"] = "none"
     """Which training episodes to store."""
-    max_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(100 * 2**20)
+    max_size: Annotated[Size, Field(gt=0)] = 100 * 2**20
     """Disk space for one run, such as `20MiB`. The oldest iterations go first."""
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from seedrace.envs.batch import Batch
 from seedrace.errors import InputError, ParamError, suggest
-from seedrace.trainers.grpo.act import Act
+from seedrace.trainers.grpo.networks import Act
 from seedrace.trainers.grpo.params import GrpoParams, Network
 from seedrace.trainers.registry import import_object
 

@@ -16,7 +16,7 @@ from seedrace.textfiles import read_text
 from seedrace.trainers.grpo.params import Rollouts
 
 if TYPE_CHECKING:
-    from seedrace.trainers.grpo.collect import Episode
+    from seedrace.trainers.grpo.collector import Episode
     from seedrace.trainers.grpo.tasks import Task
 
 VERSION = 1

@@ -11,17 +11,18 @@ import numpy as np
 import torch
 
 from seedrace.envs.batch import Outcome
-from seedrace.trainers import parallel
-from seedrace.trainers.grpo import checkpoint, demonstrations, planning
+from seedrace.errors import Diverged
+from seedrace.trainers import checkpoint, parallel
+from seedrace.trainers.grpo import demonstrations, plan, saving
 from seedrace.trainers.grpo.bank import BranchBank
 from seedrace.trainers.grpo.cloning import clone_once
-from seedrace.trainers.grpo.collect import Collector, Episode, Start
+from seedrace.trainers.grpo.collector import Collector, Episode, Start
 from seedrace.trainers.grpo.groups import advantages, is_mixed, rewards_of, select
 from seedrace.trainers.grpo.learner import Learner
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import build_policy
 from seedrace.trainers.grpo.rollouts import RolloutStore
-from seedrace.trainers.grpo.seeds import evaluation_seeds, training_seeds
+from seedrace.trainers.grpo.seeding import evaluation_seeds, training_seeds
 from seedrace.trainers.interface import Clip, Mode, Plan, RunContext, SweepInfo
 from seedrace.trainers.onnx_export import export_onnx
 
@@ -32,15 +33,16 @@ class GrpoTrainer:
     Params = GrpoParams
     metric = "eval/return"
     mode: Mode = "max"
-    uses_gpu = True
+    uses_gpu = False
+    """The simulators run on CPUs, so taking a GPU unasked would only make small runs wait for each other."""
 
     @classmethod
     def plan(cls, sweep: SweepInfo) -> Plan:
-        return planning.plan(sweep)
+        return plan.plan(sweep)
 
     def __init__(self, params: GrpoParams, run: RunContext) -> None:
-        planning.check(params)
-        self.params, self.run, self.task = params, run, planning.task_of(params)
+        plan.check(params)
+        self.params, self.run, self.task = params, run, plan.task_of(params)
         self.batch = self.task.build(run.base, threads=max(1, run.cpus))
         self.policy = build_policy(params, self.batch, run.seed, run.base).to(run.device)
         self.collector = Collector(self.batch, self.policy, params.executed, params.num_envs)
@@ -54,6 +56,7 @@ class GrpoTrainer:
     def step(self) -> dict[str, float]:
         params = self.params
         metrics = {} if self.iteration else self._prepare()
+        self._require_finite()
         self.iteration += 1
         # Made afresh each iteration, so that a checkpoint needs no generator state.
         rng = np.random.default_rng([self.run.seed, self.run.rank, self.iteration])
@@ -68,12 +71,9 @@ class GrpoTrainer:
         chosen = self._choose(groups)
         metrics |= self._describe(groups, len(chosen), collected - began) | self._learn(chosen, rng)
         metrics["perf/update_seconds"] = time.perf_counter() - collected
+        self._require_finite(metrics.get("train/policy_loss", 0))
 
-        if (
-            self.iteration % params.eval.every == 0
-            or self.iteration >= self.run.iterations
-            or self._diverged()
-        ):
+        if self.iteration % params.eval.every == 0 or self.iteration >= self.run.iterations:
             metrics |= self.evaluate()
         return metrics
 
@@ -82,7 +82,7 @@ class GrpoTrainer:
         params, run, policy = self.params, self.run, self.policy
         shown = self._demonstrations()
         if params.checkpoint:
-            checkpoint.start_from(policy, run.locate(params.checkpoint))
+            saving.start_from(policy, run.locate(params.checkpoint))
         else:
             policy.fit_normaliser(np.concatenate([one.observations for one in shown] or self._explore()))
         if shown:
@@ -138,9 +138,10 @@ class GrpoTrainer:
         weights = advantages(rewards, params.advantage).ravel() if groups else rewards
         left = max(1 - (self.iteration - 1) / self.run.iterations, 0) if params.schedule == "linear" else 1
         episodes = [episode for group in groups for episode in group]
-        statistics = self.learner.update(episodes, weights, params.learning_rate * left, rng)
+        rate = params.learning_rate * left
+        statistics = self.learner.update(episodes, weights, rate, rng)
         self.updates += bool(statistics)
-        return statistics
+        return statistics | {"train/learning_rate": rate}
 
     def _describe(self, groups: Groups, live: int, seconds: float) -> dict[str, float]:
         """An iteration's episodes, as means over the ranks."""
@@ -166,8 +167,13 @@ class GrpoTrainer:
         idle += [] if self.params.bank.share else ["branch_groups", "bank_size"]
         return {f"{prefix}/{name}": value for name, value in values.items() if name not in idle}
 
-    def _diverged(self) -> bool:
-        return not all(weight.isfinite().all() for weight in self.learner.weights)
+    def _require_finite(self, loss: float = 0) -> None:
+        """Raises on every rank if the numbers of any are not finite."""
+        finite = torch.stack([weight.isfinite().all() for weight in self.policy.parameters()]).all()
+        faults = (~finite).float() + (not math.isfinite(loss))
+        parallel.average([faults])
+        if faults.item():
+            raise Diverged("The policy's weights or loss are no longer finite.")
 
     def evaluate(self, seed: int = 0) -> dict[str, float]:
         return self._evaluate("eval", seed)
@@ -186,7 +192,7 @@ class GrpoTrainer:
 
     def export(self, folder: Path) -> dict[str, Any]:
         """policy.onnx, from raw observations to actions in the env's units, and weights to train on from."""
-        checkpoint.write_tensors(folder / checkpoint.POLICY_FILE, policy=self.policy.state_dict())
+        saving.save_policy(self.policy, folder / saving.POLICY_FILE)
         self.batch.reset(evaluation_seeds(0, 4))
         examples = {"observation": torch.from_numpy(self.batch.observe(np.arange(4)))}
         model = export_onnx(copy.deepcopy(self.policy).cpu(), examples, "actions", folder / "policy.onnx")
@@ -198,24 +204,25 @@ class GrpoTrainer:
         return model | {"env": self.params.env, "observation_layout": layout, "execute": self.params.executed}
 
     def save(self, folder: Path) -> None:
-        checkpoint.write_tensors(folder / checkpoint.POLICY_FILE, policy=self.policy.state_dict())
+        saving.save_policy(self.policy, folder / saving.POLICY_FILE)
         counts = [self.iteration, self.updates, self.env_steps, self.batch.reports_success]
-        checkpoint.write_tensors(
-            folder / checkpoint.TRAINING_FILE,
-            progress={"counts": torch.tensor(counts)},
-            reference=self.learner.reference.state_dict(),
-            optimiser=checkpoint.optimiser_tensors(self.learner.optimiser),
-            bank={name: torch.from_numpy(array) for name, array in self.bank.state_dict().items()},
-        )
+        state = {
+            "progress": {"counts": torch.tensor(counts)},
+            "reference": self.learner.reference.state_dict(),
+            "optimiser": saving.optimiser_tensors(self.learner.optimiser),
+            "bank": self.bank.state_dict(),
+        }
+        checkpoint.write_file(folder / saving.TRAINING_FILE, state, "grpo")
 
     def load(self, folder: Path) -> None:
-        stored = checkpoint.read_tensors(folder / checkpoint.TRAINING_FILE)
-        checkpoint.load_policy(self.policy, folder / checkpoint.POLICY_FILE)
+        stored = checkpoint.read_file(folder / saving.TRAINING_FILE, "grpo")
+        saving.load_policy(self.policy, folder / saving.POLICY_FILE)
         self.iteration, self.updates, self.env_steps, reports_success = stored["progress"]["counts"].tolist()
         self.batch.reports_success = bool(reports_success)
         self.learner.reference.load_state_dict(stored["reference"])
-        checkpoint.load_optimiser(self.learner.optimiser, stored.get("optimiser", {}))
-        self.bank.load_state_dict({name: tensor.numpy() for name, tensor in stored["bank"].items()})
+        saving.load_optimiser(self.learner.optimiser, stored.get("optimiser", {}))
+        bank = {name: tensor.numpy() for name, tensor in stored["bank"].items()}
+        self.bank.load_state_dict(bank, self.batch.max_steps)
 
     def close(self) -> None:
         self.batch.close()

@@ -1,50 +1,24 @@
-"""Tensor files with a version number. They are safetensors, so loading one runs no code."""
+"""GRPO's files in a checkpoint."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
-from seedrace.errors import InputError, ParamError, refuse_newer_format
+from seedrace.errors import InputError, ParamError
+from seedrace.trainers import checkpoint
 
-VERSION = 1
 POLICY_FILE = "policy.safetensors"
 TRAINING_FILE = "training.safetensors"
-_VERSION_KEY = "seedrace.grpo"
-
-Sections = dict[str, dict[str, Tensor]]
 
 
-def write_tensors(path: Path, **sections: Mapping[str, Tensor]) -> None:
-    flat = {
-        f"{section}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-        for section, tensors in sections.items()
-        for name, tensor in tensors.items()
-    }
-    path.write_bytes(save(flat, {_VERSION_KEY: str(VERSION)}))  # A full disk is then a plain OSError.
-
-
-def read_tensors(path: Path) -> Sections:
-    sections: Sections = {}
-    try:
-        with safe_open(path, "pt") as file:
-            version = (file.metadata() or {}).get(_VERSION_KEY, "")
-            if not version.isdecimal():
-                raise InputError(f"{path} was not written by the grpo trainer.")
-            refuse_newer_format(path, int(version), VERSION)
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                section, _, name = key.partition("/")
-                sections.setdefault(section, {})[name] = file.get_tensor(key).clone()
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing, damaged or not a safetensors file: {error}") from error
-    return sections
+def save_policy(policy: torch.nn.Module, path: Path) -> None:
+    checkpoint.write_file(path, {"policy": policy.state_dict()}, "grpo")
 
 
 def load_policy(policy: torch.nn.Module, path: Path) -> None:
-    stored, own = read_tensors(path).get("policy", {}), policy.state_dict()
+    stored, own = checkpoint.read_file(path, "grpo").get("policy", {}), policy.state_dict()
     for name in own | stored:
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:

@@ -5,7 +5,7 @@ from contextlib import closing
 from seedrace.envs.batch import Batch
 from seedrace.envs.gym_batch import GymBatch
 from seedrace.errors import ParamError
-from seedrace.trainers.grpo import checkpoint, demonstrations
+from seedrace.trainers.grpo import demonstrations, saving
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import BUILT_IN, build_policy
 from seedrace.trainers.grpo.tasks import STACKING, Task
@@ -94,7 +94,7 @@ def _try_out(params: GrpoParams, batch: Batch, sweep: SweepInfo) -> list[str]:
         return found
 
     if params.checkpoint and present("checkpoint", params.checkpoint):
-        checkpoint.start_from(policy, sweep.locate(params.checkpoint))
+        saving.start_from(policy, sweep.locate(params.checkpoint))
     source = params.cloning.demonstrations
     if source and source != demonstrations.EXPERT and present("cloning.demonstrations", source):
         demonstrations.from_file(sweep.locate(source), batch, params.cloning.episodes)
