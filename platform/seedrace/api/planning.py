@@ -87,6 +87,12 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
         raise file.param_error(*first_problem(error, trainer.Params)) from None
     except ParamError as error:
         raise file.param_error(error.key, error.problem) from None
+    except InputError as error:
+        if not sweep.command:
+            raise
+        raise file.document.error("command", str(error)) from None
+    except SystemExit as error:
+        raise file.document.error("trainer", f"its plan() exits ({error.code}). Raise ParamError.") from None
 
 
 def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:

@@ -54,7 +54,11 @@ def import_object(path: str, base: Path = Path()) -> Any:
 
 def trainer_of(sweep: "Sweep", base: Path = Path()) -> Any:
     """The class that trains a sweep's runs. `base` is the sweep file's folder."""
-    return find_trainer(sweep.trainer, base)
+    if not sweep.command:
+        return find_trainer(sweep.trainer, base)
+    from seedrace.trainers.command.trainer import command_trainer
+
+    return command_trainer(sweep)
 
 
 def find_trainer(trainer: Any, base: Path = Path()) -> Any:

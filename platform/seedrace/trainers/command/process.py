@@ -1,0 +1,140 @@
+"""A command's process: its output, copied to the run's log, and the ending of all that it started."""
+
+import os
+import re
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO, Any
+
+import psutil
+
+from seedrace.errors import SeedraceError
+from seedrace.trainers.command.launch import Launch
+
+GRACE_SECONDS = 5.0
+"""From SIGTERM to SIGKILL."""
+CHUNK_BYTES = 1 << 16
+LINE_BYTES = 1 << 20
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
+
+class Process:
+    def __init__(self, launch: Launch, variables: Mapping[str, str], take: Callable[[bytes], bool]) -> None:
+        """`take` gets each line of standard output, on another thread, and says whether it held metrics."""
+        try:
+            self._popen = subprocess.Popen(
+                launch.words,
+                cwd=launch.cwd,
+                env=launch.environment(**variables),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SeedraceError(
+                f"The command cannot start: {error.filename or launch.words[0]}: {error.strerror}. "
+                "Check 'command' and 'cwd', which every node must have."
+            ) from None
+        self._output = _Copier(self._popen.stdout, 1, take, kept=3)
+        self._errors = _Copier(self._popen.stderr, 2, lambda line: False, kept=10)
+        self._ended = False
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs, and negative for a signal."""
+        return self._popen.poll()
+
+    def describe_exit(self) -> str:
+        status = self._popen.returncode
+        how = f"exited with status {status}" if status >= 0 else f"was ended by {_signal(-status)}"
+        lines = [
+            _COLOUR.sub("", line.decode(errors="replace")).rstrip()[:300]
+            for line in (*self._output.last, *self._errors.last)
+        ]
+        while sum(map(len, lines)) > 1500:
+            del lines[0]
+        return "\n  ".join([f"The command {how}." + (" Its last lines:" if lines else ""), *lines])
+
+    def end(self) -> None:
+        """Ends whatever of its tree is left, and reads the rest of its output."""
+        if self._ended:
+            return
+        self._ended = True
+        tree = self._tree([])
+        _send(tree, signal.SIGTERM)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while tree := self._tree(tree):
+            if (
+                time.monotonic() > deadline + GRACE_SECONDS
+            ):  # It is stuck in the kernel, or is another user's.
+                break
+            if time.monotonic() > deadline:
+                _send(tree, signal.SIGKILL)
+            time.sleep(0.05)
+        self._popen.poll()
+        for copier in (self._output, self._errors):
+            copier.join(1)  # A daemon that left the tree may hold the pipe open.
+
+    def _tree(self, known: list[psutil.Process]) -> list[psutil.Process]:
+        """The living among `known`, the members of its session, and their descendants."""
+        roots = set(known)
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self._popen.pid:
+                    roots.add(psutil.Process(pid))
+        for process in list(roots):
+            with suppress(psutil.Error):
+                roots.update(process.children(recursive=True))
+        return list(filter(_is_alive, roots))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _send(processes: list[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def _signal(number: int) -> str:
+    cause = ", as the system does when memory runs out" if number == signal.SIGKILL else ""
+    return f"signal {number} ({signal.strsignal(number)}){cause}"
+
+
+class _Copier(threading.Thread):
+    """Drains a pipe between steps too, so that the script never waits for its reader."""
+
+    def __init__(
+        self, pipe: IO[Any] | None, descriptor: int, take: Callable[[bytes], bool], kept: int
+    ) -> None:
+        super().__init__(daemon=True)
+        assert pipe
+        # The descriptor leads to the run's log only during a call to the trainer, and its copy for good.
+        self._pipe, self._log, self._take = pipe, os.fdopen(os.dup(descriptor), "wb", buffering=0), take
+        self.last: deque[bytes] = deque(maxlen=kept)
+        self.start()
+
+    def run(self) -> None:
+        unfinished = b""
+        with self._pipe, self._log:
+            while chunk := os.read(self._pipe.fileno(), CHUNK_BYTES):
+                with suppress(OSError):  # A full disk must not block the script.
+                    self._log.write(chunk)
+                *lines, unfinished = (unfinished[-LINE_BYTES:] + chunk).replace(b"\r", b"\n").split(b"\n")
+                self._read(lines)
+                if len(chunk) < CHUNK_BYTES // 4:
+                    time.sleep(0.01)  # Waking for every line would cost a chatty script its core.
+            self._read([unfinished])
+
+    def _read(self, lines: list[bytes]) -> None:
+        self.last.extend([line for line in lines if line.strip() and not self._take(line)])

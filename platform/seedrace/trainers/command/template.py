@@ -1,0 +1,114 @@
+"""The `command` key as words with placeholders, and those words filled in for one run."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from seedrace.errors import InputError, suggest
+from seedrace.spec.keys import leaves, nest
+
+VALUES = ("seed", "steps", "folder")
+LISTS = ("flags", "overrides", "switches")
+"""Each stands for any number of words."""
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+# {{name}} is the text {name}, and ${name} is Hydra's. JSON's and Python's own braces do not match.
+_PLACEHOLDER = re.compile(r"\{(\{[\w./+@-]+\})\}|(?<!\$)\{([+\w][\w./+@-]*)\}")
+_SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|<|[12&]?>>?(&[12]|/\S+)?")
+_HYDRA_TEXT = re.compile(r"[\w/:+.$%*@?|-]+( [\w/:+.$%*@?|-]+)*", re.ASCII)
+_HYDRA_VALUE = re.compile(r"(?i)true|false|null|[+-]?(nan|inf|[\d_.]+(e[+-]?\d+)?)")
+
+
+class Template:
+    def __init__(self, command: str | Sequence[str]) -> None:
+        self.words = _split(command) if isinstance(command, str) else list(command)
+        if all(map(ASSIGNMENT.match, self.words)):
+            raise InputError("it names no program. Write it as 'python train.py --seed {seed} {flags}'.")
+        self.names = {found[2] for word in self.words for found in _PLACEHOLDER.finditer(word) if found[2]}
+        for word in self.words:
+            for found in _PLACEHOLDER.finditer(word):
+                if found[2] in LISTS and found[0] != word:
+                    raise InputError(f"{found[0]} is several words, so it must stand alone between spaces.")
+
+    def fill(self, params: Mapping[str, Any], **values: Any) -> list[str]:
+        """`values` are those of VALUES."""
+        flat = dict(leaves(params))
+        lists = self._lists(flat)
+
+        def text(found: re.Match[str]) -> str:
+            return found[1] or _text(values[found[2]] if found[2] in values else _param(flat, found[2]))
+
+        filled = []
+        for word in self.words:
+            filled += lists[word] if word in lists else [_PLACEHOLDER.sub(text, word)]
+        return filled
+
+    def list_for(self, key: str, value: Any) -> str | None:
+        """Which of LISTS takes a param that has no placeholder of its own."""
+        choices = ["overrides", "flags"] if "." in key else ["flags", "overrides"]
+        choices = ["switches", *choices] if isinstance(value, bool) else choices
+        return next((name for name in choices if name in self.names), None)
+
+    def places(self, key: str) -> bool:
+        """Whether the param has a placeholder of its own, or lies inside a mapping that has."""
+        return any(f"{key}.".startswith(f"{name}.") for name in self.names - {*VALUES, *LISTS})
+
+    def _lists(self, flat: Mapping[str, Any]) -> dict[str, list[str]]:
+        lists: dict[str, list[str]] = {f"{{{name}}}": [] for name in LISTS}
+        for key, value in flat.items():
+            match None if self.places(key) else self.list_for(key, value):
+                case "flags":
+                    lists["{flags}"].append(f"--{key}={_text(value)}")
+                case "overrides":
+                    lists["{overrides}"].append(f"{key}={_hydra(value)}")
+                case "switches" if value:
+                    lists["{switches}"].append(f"--{key}")
+        return lists
+
+
+def _split(line: str) -> list[str]:
+    # A backslash that continues a line: YAML keeps the line break after it, or folds that to a space.
+    line = re.sub(r"(?<=\s)\\\s", " ", line)
+    try:
+        words = shlex.split(line)
+    except ValueError:
+        raise InputError("a quotation mark is not closed. Close it, or write a list of words.") from None
+    for word in filter(_SHELL_OPERATOR.fullmatch, words):
+        if word in line.split():
+            raise InputError(
+                f"'{word}' needs a shell, and none is used. Output goes to the run's log. "
+                "Put anything more in a file, and write 'bash train.sh {seed} {flags}'."
+            )
+    return words
+
+
+def _param(flat: Mapping[str, Any], name: str) -> Any:
+    if name in flat:
+        return flat[name]
+    if inside := {key[len(name) + 1 :]: value for key, value in flat.items() if key.startswith(f"{name}.")}:
+        return nest(inside)
+    raise InputError(
+        f"{{{name}}} is not a param of every config. {suggest(name, [*VALUES, *LISTS, *flat])} "
+        f"For the text itself, write {{{{{name}}}}}."
+    )
+
+
+def _text(value: Any) -> str:
+    """True, False and None are spelt as W&B's agent passes them, which most scripts already read."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def _hydra(value: Any) -> str:
+    """In Hydra's override grammar, where a bare comma would start a sweep of its own."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_hydra, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_hydra(inner)}" for key, inner in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+    if _HYDRA_TEXT.fullmatch(value) and not _HYDRA_VALUE.fullmatch(value):
+        return value
+    # Backslashes are doubled only where they come before a quotation mark.
+    escaped = re.sub(r"(\\*)('|\Z)", lambda found: 2 * found[1] + (found[2] and "\\'"), value)
+    return f"'{escaped}'"

@@ -1,0 +1,109 @@
+import pytest
+
+from seedrace import SeedraceError
+from seedrace.trainers.command import process
+from seedrace.trainers.interface import Interrupted
+from tests.support.commands import curve, is_gone, started, wait_for
+
+
+def test_a_script_runs_in_its_own_folder_with_its_params(tmp_path, capfd):
+    script = """
+        print("out"), print("err", file=sys.stderr)
+        open("saved", "w").write(json.dumps(sys.argv[1:]))
+        for step in range(1, 9): log(step, r=step)
+    """
+    found = curve(tmp_path, script, "{seed}", "{flags}", params={"note": "a 'b' ;c"})
+    assert found == [{"r": 1.5}, {"r": 3.5}, {"r": 5.5}, {"r": 7.5}]
+    assert (tmp_path / "run/saved").read_text() == """["3", "--note=a 'b' ;c"]"""
+    printed = capfd.readouterr()
+    assert "\nout\n" in printed.out and printed.err == "err\n"
+
+
+@pytest.mark.parametrize(("resources", "visible"), [({}, 0), ({"gpu": 1}, 1)])
+def test_it_sees_only_a_gpu_that_it_was_assigned(tmp_path, monkeypatch, resources, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5")
+    script = "log(8, r=len(os.environ['CUDA_VISIBLE_DEVICES']))"
+    assert curve(tmp_path, script, resources=resources)[-1] == {"r": visible}
+
+
+def test_it_never_waits_for_its_output_to_be_read(tmp_path, capfd):
+    with started(tmp_path, "print('x' * 10**6); open('done', 'w')")[0]:
+        wait_for(tmp_path / "run/done")
+
+
+def test_a_crash_keeps_its_whole_slices_and_shows_its_last_lines(tmp_path):
+    script = (
+        "log(2, r=1); log(3, r=1); print('\\x1b[31mloading\\x1b[0m'); raise ValueError('bad \\udcff shape')"
+    )
+    with started(tmp_path, script)[0] as trainer:
+        assert trainer.step() == {"r": 1}
+        with pytest.raises(
+            SeedraceError, match=r"(?s)status 1\. Its last lines:\n  loading\n.*ValueError: bad"
+        ):
+            trainer.step()
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("log(8, r=1); os.kill(os.getpid(), 9)", "signal 9 .* memory"),
+        ("print('done')", "logged no metrics"),
+        ("log(1, r=1); log(2, r=1)", "ended at step 2 of 8"),
+    ],
+)
+def test_a_run_that_is_not_whole_fails(tmp_path, script, message):
+    with pytest.raises(SeedraceError, match=message):
+        curve(tmp_path, script)
+
+
+def test_a_last_batch_may_fall_short_or_overshoot(tmp_path):
+    said = []
+    assert curve(tmp_path, "log(3, r=1); log(6, r=2)", said=said) == [{}, {"r": 1}, {"r": 2}, {}]
+    script = "log(5, r=1); log(10, r=2); time.sleep(0.3); open('model', 'w')"
+    assert curve(tmp_path, script, said=said) == [{}, {}, {"r": 1}, {"r": 2}]
+    assert (tmp_path / "run/model").exists() and not said
+
+
+def test_a_script_that_goes_on_past_steps_is_ended_with_a_warning(tmp_path):
+    said = []
+    found = curve(tmp_path, "[log(step, r=step) for step in range(1, 20)]; time.sleep(999)", said=said)
+    assert found[-1] == {"r": 7.5}
+    assert len(said) == 1 and "well past step 8" in said[0]
+
+
+def test_other_metrics_are_kept_when_the_ranking_one_never_appears(tmp_path):
+    assert curve(tmp_path, "log(8, reward=1)")[-1] == {"reward": 1}
+
+
+TREE = """
+    def child(code, **options):
+        started = subprocess.Popen([sys.executable, "-S", "-c", code + "; print(); time.sleep(999)"],
+                                   stdout=subprocess.PIPE, **options)
+        started.stdout.readline()
+        return started.pid
+    def leave(*_): open("polite", "w"); sys.exit()
+    signal.signal(signal.SIGTERM, leave)
+    deaf = child("import signal, time; signal.signal(15, signal.SIG_IGN)", start_new_session=True)
+    orphan = child("import os, time; os.fork() and os._exit(0); open('orphan', 'w').write(str(os.getpid()))")
+    log(1, r=0, own=os.getpid(), deaf=deaf); log(3, r=0)
+    time.sleep(999)
+"""
+
+
+def test_a_cut_ends_the_whole_tree_politely_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "GRACE_SECONDS", 2)
+    context, run = started(tmp_path, TREE)
+    with context as trainer:
+        first = trainer.step()
+        pids = [int(first["own"]), int(first["deaf"]), int((run.folder / "orphan").read_text())]
+        assert not any(map(is_gone, pids))
+        run.ending.set()
+        with pytest.raises(Interrupted):
+            trainer.step()
+    assert all(map(is_gone, pids))
+    assert (run.folder / "polite").exists()
+
+
+def test_a_child_that_outlives_the_script_does_not_hold_the_run(tmp_path):
+    found = curve(tmp_path, "log(8, r=subprocess.Popen(['sleep', '999']).pid)")
+    assert is_gone(int(found[-1]["r"]))
