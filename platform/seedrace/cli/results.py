@@ -2,8 +2,7 @@
 
 import signal
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,6 +17,10 @@ Uri = Annotated[
 class Mode(StrEnum):
     max = "max"
     min = "min"
+
+
+def _mode(mode: Mode | None) -> Literal["max", "min"] | None:
+    return None if mode is None else "max" if mode is Mode.max else "min"
 
 
 def report(
@@ -41,20 +44,56 @@ def report(
 
 
 def compare(
-    file: Annotated[Path, typer.Argument(metavar="RUNS.csv", help="A row for each run.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SOURCE]...",
+            help="Sweep folders, tables of runs or curves, or folders of TensorBoard runs or Tune trials.",
+        ),
+    ] = None,
     by: Annotated[
-        list[str], typer.Option(metavar="COL", help="The column that names a config. May be repeated.")
-    ],
-    metric: Annotated[str, typer.Option(metavar="COL", help="The column that holds the score.")],
-    mode: Annotated[Mode, typer.Option(help="Whether higher or lower is better.")] = Mode.max,
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A param that tells configs apart. Default: all that differ."),
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What to rank by. Default: the sweeps' own.")
+    ] = None,
+    mode: Annotated[
+        Mode | None, typer.Option(help="Whether higher or lower is better. Default: the sweeps', else max.")
+    ] = None,
+    experiment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read the runs of this MLflow experiment.")
+    ] = None,
+    uri: Annotated[
+        str | None, typer.Option(help="Where that MLflow is. Default: MLFLOW_TRACKING_URI.")
+    ] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="COL", help="A table's step column, if it has an unusual name.")
+    ] = None,
+    sep: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="A table's delimiter, or tab. Default: detected.")
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="A table's decimal mark. Default: detected.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Give the same verdict for runs that were made elsewhere."""
+    """Give the same verdict for several sweeps together, or for runs that were made elsewhere."""
+    from seedrace.api import comparing
     from seedrace.report.terminal import ranking_view
-    from seedrace.results.compare import compare_runs
 
     with output(as_json) as out:
-        ranking = compare_runs(file, by, metric, "max" if mode is Mode.max else "min")
+        ranking = comparing.compare(
+            *sources or (),
+            by=by or (),
+            metric=metric,
+            mode=_mode(mode),
+            step=step,
+            experiment=experiment,
+            uri=uri,
+            sep=sep,
+            decimal=decimal,
+        )
         out.print(ranking, ranking_view(ranking))
 
 

@@ -12,20 +12,28 @@ from seedrace.race.scores import mean
 from seedrace.race.state import ALIVE, BROKEN
 from seedrace.race.verdict import MIN_SEEDS, compare, interval, judge
 from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
+from seedrace.results.grouping import Group, grouped
 from seedrace.results.model import ConfigResult, Ranking, RunResult
-from seedrace.results.runtable import Row, lines_text, read_runs
+from seedrace.results.sources.runs import Query, Run, Runs, places_text
+from seedrace.results.sources.table import read_table_runs
+
+Mode = Literal["max", "min"]
 
 
-def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Literal["max", "min"] = "max") -> Ranking:
-    """Rank the configs of a table with a row per run. Rows that agree in the `by` columns are one config."""
-    if not by:
-        raise InputError("Name the column that tells the configs apart, as in --by lr.")
+def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Mode = "max") -> Ranking:
+    """Rank the configs of a table. Runs that agree in the `by` columns are one config."""
+    return rank(read_table_runs(path, Query(metric, by)), by, metric, mode, name=path.stem)
+
+
+def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) -> Ranking:
     if mode not in ("max", "min"):
         raise InputError(f"The mode is max or min, not '{mode}'.")
-    table = read_runs(path, by, metric)
-    groups = _grouped(table.rows)
+    if all(run.score is None for run in found.runs):
+        raise InputError(f"{found.name} has no run with a number under '{metric}'. Name another metric.")
+    grouping = grouped(found, by)
+    groups, on_curves = grouping.groups, any(run.last_step is not None for run in found.runs)
     sign = 1 if mode == "max" else -1
-    configs = _ranked([_config(config_id, rows) for config_id, rows in groups.items()], sign)
+    configs = _ranked([_config(config_id, group) for config_id, group in groups.items()], sign)
     leader, verdict = configs[0], None
     if leader.finalist:
         rivals = {
@@ -34,7 +42,7 @@ def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Literal["max"
         verdict = judge(_scores(leader, sign), rivals)
     evidence = evidence_of(verdict, lambda place: configs[place].id, leader.seeds)
     return Ranking(
-        name=path.stem,
+        name=name,
         metric=metric,
         mode=mode,
         leader=leader.id,
@@ -42,37 +50,29 @@ def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Literal["max"
         explanation=explain(leader, evidence, metric),
         evidence=evidence,
         warnings=[
-            *table.warnings,
+            *found.warnings,
+            *grouping.warnings,
             *_lookalikes(configs),
             *_unscored(configs, groups),
             *_passed_over(configs, sign),
         ],
-        notes=table.notes,
+        notes=[
+            *found.notes,
+            *(["A run's score is the mean of the last 30% of its curve."] if on_curves else []),
+            *grouping.notes,
+        ],
         configs=configs,
     )
 
 
-def _grouped(rows: list[Row]) -> dict[str, list[Row]]:
-    """By config id, in the table's order. A sweep's own table keeps its ids."""
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row.key].append(row)
-    own = {row.config: groups[row.key] for row in rows}
-    one_to_one = len({(row.config, row.key) for row in rows}) == len(own) == len(groups)
-    if one_to_one and all(re.fullmatch(r"c\d{2,}", config_id) for config_id in own):
-        return own
-    digits = max(2, len(str(len(groups) - 1)))
-    return {f"c{index:0{digits}d}": group for index, group in enumerate(groups.values())}
-
-
-def _config(config_id: str, rows: list[Row]) -> ConfigResult:
-    states = {row.state for row in rows if not row.spare}
+def _config(config_id: str, group: Group) -> ConfigResult:
+    states = {run.state for run in group.runs if not run.spare}
     config = ConfigResult(
         id=config_id,
-        params=rows[0].params,
+        params=group.params,
         score=None,
         state="finished",
-        runs=[_run(config_id, row) for row in rows],
+        runs=[_run(config_id, run) for run in group.runs],
     )
     if states & set(BROKEN):
         config.state = "out"
@@ -85,15 +85,18 @@ def _config(config_id: str, rows: list[Row]) -> ConfigResult:
     return config
 
 
-def _run(config_id: str, row: Row) -> RunResult:
-    seed = row.seed if type(row.seed) is int else None
+def _run(config_id: str, run: Run) -> RunResult:
+    seed = run.seed if type(run.seed) is int else None
+    place = f"line{run.place}" if isinstance(run.place, int) else run.place
     return RunResult(
-        id=f"{config_id}-line{row.line}" if seed is None else f"{config_id}-s{seed}",
+        id=f"{config_id}-{place}" if seed is None else f"{config_id}-s{seed}",
         seed=seed,
-        state=row.state,
-        score=row.score,
-        failure=f"{row.state}: line {row.line} has no usable score" if row.state in BROKEN else None,
-        spare=row.spare,
+        state=run.state,
+        score=run.score,
+        failure=f"{run.state}: {places_text([run.place])} has no usable score"
+        if run.state in BROKEN
+        else None,
+        spare=run.spare,
     )
 
 
@@ -110,14 +113,14 @@ def _ranked(configs: list[ConfigResult], sign: int) -> list[ConfigResult]:
     for config in contending:
         config.finalist = config.seeds >= enough
 
-    def rank(config: ConfigResult) -> tuple[float, ...]:
+    def standing(config: ConfigResult) -> tuple[float, ...]:
         if config.score is None:
             return 0, config.state != "out", -sum(run.state in BROKEN for run in config.runs)
         if config.finalist:
             return 3, config.seeds, sign * config.score
         return 1 if config.state == "cut" else 2, sign * config.score
 
-    ranking = sorted(configs, key=rank, reverse=True)
+    ranking = sorted(configs, key=standing, reverse=True)
     # In a race the best get the most seeds. Elsewhere it may be an old baseline that has them.
     first = _scores(ranking[0], sign)
     stronger = [each for each in ranking[1:] if each.finalist and compare(_scores(each, sign), first).beaten]
@@ -141,7 +144,7 @@ def _lookalikes(configs: list[ConfigResult]) -> Iterator[str]:
         yield f"{listing(names)} differ only in spelling. If they are one config, spell them alike."
 
 
-def _unscored(configs: list[ConfigResult], groups: dict[str, list[Row]]) -> Iterator[str]:
+def _unscored(configs: list[ConfigResult], groups: dict[str, Group]) -> Iterator[str]:
     """Accounts for the runs that are in no finalist's mean."""
     consequences = {
         BROKEN: "Out, since a run failed or has no score, and the surviving seeds would flatter it",
@@ -150,9 +153,10 @@ def _unscored(configs: list[ConfigResult], groups: dict[str, list[Row]]) -> Iter
     }
     for (states, consequence), state in zip(consequences.items(), ("out", "cut", "running"), strict=True):
         affected = [config for config in configs if config.state == state]
-        rows = [row for config in affected for row in groups[config.id] if not row.spare]
-        if lines := sorted(row.line for row in rows if row.state in states):
-            yield f"{consequence}: {listing([*map(_name, affected)])}. See {lines_text(lines)}."
+        runs = [run for config in affected for run in groups[config.id].runs if not run.spare]
+        if places := [run.place for run in runs if run.state in states]:
+            places.sort(key=lambda place: place if isinstance(place, int) else 0)
+            yield f"{consequence}: {listing([*map(_name, affected)])}. See {places_text(places)}."
     if all(config.state == "out" for config in configs):
         yield "All configs are out, so the leader is only the one with the fewest failures."
 

@@ -1,0 +1,1 @@
+"""Readers for what `compare` is given. Each returns `Runs`."""
