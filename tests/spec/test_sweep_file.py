@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from hypothesis import given
@@ -15,16 +16,6 @@ CLEAN = (
     HEAD + "metric: Train/mean reward\nmode: max\n"
     "params:\n  note: größe\nsearch:\n  noise: {grid: [0.0003, 0.001]}\n"
 )
-
-
-@pytest.fixture
-def check(tmp_path):
-    def check(text, *overrides):
-        file = tmp_path / "sweep.yaml"
-        file.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return seedrace.check(file, overrides=overrides)
-
-    return check
 
 
 @pytest.mark.parametrize(
@@ -87,6 +78,15 @@ def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
         ("hydra: {sweeper: {}}", 3, "Hydra"),
         ("samples: 1e9\nsearch:\n  noise: {uniform: [0, 1]}", 4, "limit is 10,000"),
         ("params: " + "[" * 5000, 3, "32 levels"),
+        ("time_budget_s: 7200", 3, "'budget: 8h'"),
+        ("n_trials: 20", 3, "'samples'"),
+        ("steps: 100", 3, "for a 'command'"),
+        ("command: python train.py\nsteps: 100", 3, "not both"),
+        ('params: {note: "\\ud83d"}', 3, "half a character"),
+        ('params: {"\\ude80": 1}', 3, "half a character"),
+        ("params: {ballast: !!int many}", 3, "cannot read 'many'"),
+        ("params: !!set {a}", 3, "not allowed"),
+        ("params:\n  <<: 3", 4, "merges mappings"),
         ("params: &self {a: *self}", 3, "32 levels"),
     ],
     ids=lambda value: str(value)[:30],
@@ -159,7 +159,7 @@ def test_units():
     ]
 
 
-@given(st.text(alphabet="ab1e.-_:[]{}&*!|>'\"#%@,?<= \n\t", max_size=40))
+@given(st.text(alphabet="ab1e.-_:[]{}&*!|>'\"#%@,?<=() \n\t", max_size=40))
 def test_any_text_is_read_or_refused_in_words(text):
     try:
         assert parse(text, "file").source == "file"
@@ -173,10 +173,53 @@ def test_any_text_is_read_or_refused_in_words(text):
         | st.booleans()
         | st.integers()
         | st.floats(allow_nan=False, allow_infinity=False)
-        | st.text("ab :#é"),
+        | st.text("ab :#é(,)1\U0001f680\x85\u2028"),
         lambda inner: st.lists(inner) | st.dictionaries(st.text("ab:", min_size=1), inner),
         max_leaves=10,
     )
 )
 def test_json_means_what_it_means_in_json(value):
     assert parse(json.dumps({"key": value}), "file").data == {"key": value}
+
+
+def test_what_pythons_json_module_writes(check):
+    params = {"note \U0001f680": "go \U0001f680", "limit": math.inf}
+    assert parse(json.dumps(params), "file").data == params
+    written = {"name": "\U0001f680", "trainer": "toys:Toy", "iterations": 2, "params": {"note": "\U0001f680"}}
+    assert check(json.dumps(written)) == seedrace.check(written)
+    assert check(json.dumps(written))["sweep"]["params"] == {"note": "\U0001f680"}
+
+
+@pytest.mark.parametrize("setting", ["params.note=\udcff", "params.\udcff=1", 'params.note="\\UFFFFFFFF"'])
+def test_a_setting_that_is_not_text_is_refused(check, setting):
+    with pytest.raises(seedrace.InputError):
+        check(HEAD, setting)
+
+
+def test_scalars_and_merges():
+    text = (
+        "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\n"
+        "list: {<<: [*a, *b], x: 0}\ntwice:\n  <<: *a\n  <<: *b\n"
+        "scalars: [010, 0x10, -1_000, \u22123e-4, '12e4', .inf, True, ~, 2024-01-31, =, on]\n1: 2\n"
+    )
+    data = parse(text, "file").data
+    assert (data["list"], data["twice"]) == ({"x": 0, "y": 1, "z": 2}, {"x": 1, "y": 1, "z": 2})
+    assert data["scalars"] == [10, 16, -1000, -3e-4, "12e4", math.inf, True, None, "2024-01-31", "=", "on"]
+    assert data["1"] == 2
+
+
+def test_a_commands_words_stay_as_they_are_written(tmp_path):
+    file = tmp_path / "sweep.yaml"
+    file.write_text("command: [run, 007, 1e-3, None, 3.10, 'dir=${now:%H}']\nsteps: 20")
+    sweep = load_sweep(file).sweep
+    assert (sweep.command, sweep.iterations) == (["run", "007", "1e-3", "None", "3.10", "dir=${now:%H}"], 20)
+    file.write_text(to_yaml(sweep))
+    assert load_sweep(file).sweep == sweep
+
+
+@pytest.mark.parametrize(
+    ("script", "command"), [("ppo.py", "python ppo.py"), ("python -m ppo", "python -m ppo")]
+)
+def test_a_script_as_the_trainer_is_shown_the_command(check, script, command):
+    with pytest.raises(seedrace.InputError, match=f"'command: {command} --seed"):
+        check(f"trainer: {script}\niterations: 4")

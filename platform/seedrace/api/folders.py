@@ -7,6 +7,7 @@ import subprocess
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,14 @@ from seedrace.record.header import Header, find_header, read_header, write_heade
 from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
 from seedrace.redaction import redact
-from seedrace.results.formatting import value_text
+from seedrace.spec.axis import identity
 from seedrace.spec.keys import leaves
 from seedrace.spec.sweep import MAY_CHANGE, Sweep
+from seedrace.spec.writing import inline
 
 PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
 _OWN_NAMES = ("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop")
+_NOT_SET = object()
 
 
 def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
@@ -41,7 +44,8 @@ def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
 
 def open_record(store: Store, planned: Planned) -> SweepRecord:
     """The caller holds the lease."""
-    stored = find_header(store)
+    if stored := find_header(store):
+        planned = _with_stored_metric(store, stored.sweep, planned)
     if stored and _continues(store, planned):
         sweep = planned.sweep.model_copy(update={"name": stored.sweep.name})
         source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
@@ -51,6 +55,19 @@ def open_record(store: Store, planned: Planned) -> SweepRecord:
             store.remove(name)
         write_header(store, _new_header(planned))
     return SweepRecord.read(store)
+
+
+def _with_stored_metric(store: Store, stored: Sweep, planned: Planned) -> Planned:
+    """A trainer's default metric may change between releases. A sweep keeps the one that it began with."""
+    written = planned.file.sweep
+    if (
+        written.metric
+        or stored.metric == planned.sweep.metric
+        or stored.metric not in SweepRecord.read(store).metrics
+    ):
+        return planned
+    kept = {"metric": stored.metric, "mode": written.mode or stored.mode}
+    return replace(planned, sweep=planned.sweep.model_copy(update=kept))
 
 
 def _continues(store: Store, planned: Planned) -> bool:
@@ -77,17 +94,17 @@ def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[s
         return {key: value for key, value in leaves(written) if value != {}}
 
     old, new = stored_form(stored), stored_form(given)
-    pairs = {key: (old.get(key, "not set"), new.get(key, "not set")) for key in old | new}
+    pairs = {key: (old.get(key, _NOT_SET), new.get(key, _NOT_SET)) for key in old | new}
     return {
-        key: f"was {value_text(was)}, now {value_text(now)}"
+        key: f"was {_shown(was)}, now {_shown(now)}"
         for key, (was, now) in pairs.items()
-        if not _same(was, now)
+        if identity(was) != identity(now)
     }
 
 
-def _same(first: Any, second: Any) -> bool:
-    """4 is 4.0, and NaN is NaN."""
-    return bool(first == second or repr(first) == repr(second))
+def _shown(value: Any) -> str:
+    """As a sweep file would have to write it."""
+    return "not set" if value is _NOT_SET else inline([value])[1:-1]
 
 
 def _new_header(planned: Planned) -> Header:

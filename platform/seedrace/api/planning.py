@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from seedrace.errors import InputError, ParamError
 from seedrace.race.verdict import MIN_SEEDS
 from seedrace.redaction import redact
+from seedrace.spec import search_warnings
 from seedrace.spec.keys import overlap
 from seedrace.spec.loading import Source, SweepFile, load_sweep
 from seedrace.spec.sweep import Sweep
@@ -54,17 +55,18 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
     configs = sweep.draw()
     plan = _ask_trainer(trainer, file, configs, starting)
     metric, mode = _ranking(trainer, plan, file)
-    given = [*sweep.params, *sweep.search]
+    given = [*sweep.params, *sweep.searched]
     added = {
         key: value for key, value in plan.params.items() if not any(overlap(key, other) for other in given)
     }
     sweep = sweep.model_copy(update={"metric": metric, "mode": mode, "params": sweep.params | added})
+    typed = hasattr(trainer, "Params")
     return Planned(
         file,
         sweep,
         configs,
-        warnings=[*plan.warnings, *_warnings(file.sweep, configs, typed=hasattr(trainer, "Params"))],
-        notes=[*plan.notes, *_notes(sweep)],
+        warnings=[*plan.warnings, *search_warnings.warnings(file.sweep, typed=typed)],
+        notes=[*plan.notes, *_notes(sweep), *search_warnings.notes(sweep, typed=typed)],
         estimate=_size(sweep) | plan.estimate,
     )
 
@@ -75,7 +77,7 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
         info = SweepInfo(
             configs=[typed_params(trainer, sweep.params_at(point)) for point in configs],
             iterations=sweep.iterations,
-            searched=frozenset(sweep.search),
+            searched=frozenset(sweep.searched),
             metric=sweep.metric,
             rungs=sweep.rules.rungs,
             workers=sweep.resources.workers,
@@ -84,9 +86,11 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
         )
         return trainer.plan(info) if hasattr(trainer, "plan") else Plan()
     except ValidationError as error:
-        raise file.param_error(*first_problem(error, trainer.Params)) from None
+        key, problem = first_problem(error, trainer.Params)
+        raise file.param_error(key, problem + search_warnings.remedy(sweep, key, problem)) from None
     except ParamError as error:
-        raise file.param_error(error.key, error.problem) from None
+        remedy = search_warnings.remedy(sweep, error.key, error.problem)
+        raise file.param_error(error.key, error.problem + remedy) from None
     except InputError as error:
         if not sweep.command:
             raise
@@ -114,22 +118,6 @@ def _size(sweep: Sweep) -> dict[str, Any]:
     for places, count in rules.rounds:
         seeds[:places] = [count] * len(seeds[:places])
     return {"configs": len(seeds), "runs": sum(seeds), "iterations_at_most": sum(seeds) * sweep.iterations}
-
-
-def _warnings(sweep: Sweep, configs: list[dict[str, Any]], *, typed: bool) -> Iterator[str]:
-    if repeats := len(configs) - len(set(map(repr, configs))):
-        yield f"{repeats} of the {len(configs)} configs repeat another. Use grid for keys with few values."
-    if (
-        "samples" in sweep.model_fields_set
-        and sweep.samples != 8
-        and all("grid" in axis for axis in sweep.search.values())
-    ):
-        yield "'samples' has no effect, because no key is drawn: a grid is always run whole."
-    if "seed" in sweep.params:
-        yield "params.seed is the same for every run. A run's own seed comes from 'seeds', as run.seed."
-    for key, value in sweep.params.items():
-        if not typed and isinstance(value, str) and value.lower() in ("yes", "no", "on", "off"):
-            yield f"params.{key} is the text '{value}'. For a switch, write true or false."
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:

@@ -69,7 +69,7 @@ class SweepRecord:
         self.metric = str(header.sweep.metric)
         self.sign = -1 if header.sweep.mode == "min" else 1
         """Turns the metric into a score of the race, where higher is better, and back."""
-        self.race = RaceState(replace(header.sweep.rules, order=tuple(header.order)))
+        self.race = RaceState(replace(header.sweep.rules_for(len(header.configs)), order=tuple(header.order)))
         self.points: list[dict[str, Any]] = list(header.configs)
         self.proposed: set[int] = set()
         self.logs: dict[RunKey, RunLog] = defaultdict(RunLog)

@@ -10,6 +10,7 @@ from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEv
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from seedrace.errors import InputError
+from seedrace.spec.tuples import tuples_as_lists
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -17,9 +18,16 @@ MAX_VALUES = 100_000
 """With every alias expanded."""
 
 _TAG = "tag:yaml.org,2002:"
-_CORE_TAGS = {_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp")}
+_TAGS = {
+    "mapping": ("map",),
+    "sequence": ("seq",),
+    "scalar": ("str", "int", "float", "bool", "null", "timestamp", "value"),
+}
 # Tools that read YAML 1.1 take 3e-4 for text, and write it back in quotes. A quoted 12e4 may be a hash.
 _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]\d+")
+_PYTHON_WORDS = {"None": (_TAG + "null", "")}
+_JSON_WORDS = {word: (_TAG + "float", word) for word in ("NaN", "Infinity", "-Infinity")}
+"""As Python's json module writes them."""
 
 
 @dataclass
@@ -51,13 +59,13 @@ def parse(text: str, source: str) -> Document:
     document = Document(None, source)
     try:
         with warnings.catch_warnings(action="ignore"):
-            _survey(text, document)
-            root = YAML(typ="safe", pure=True).compose(text)
-    except YAMLError as error:
+            text = tuples_as_lists(text)
+            _check_depth(text, document)
+            if (root := YAML(typ="safe", pure=True).compose(text)) is not None:
+                _measure(root, source, {}, 0)
+                document.data = _Reader(document, is_json=text.lstrip().startswith("{")).read(root)
+    except (YAMLError, ValueError, OverflowError) as error:  # The last two: an escape beyond Unicode.
         raise _syntax_error(error, text, source) from None
-    if root is not None:
-        _measure(root, source, {}, 0)
-        document.data = _build(root, "", document)
     return document
 
 
@@ -71,7 +79,7 @@ def _with_plain_spaces(text: str) -> str:
     return re.sub(tabs_that_indent_nothing, " ", text)
 
 
-def _syntax_error(error: YAMLError, text: str, source: str) -> InputError:
+def _syntax_error(error: Exception, text: str, source: str) -> InputError:
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
     if mark is None:
@@ -97,7 +105,7 @@ def _too_deep(source: str, line: int) -> InputError:
     )
 
 
-def _survey(text: str, document: Document) -> None:
+def _check_depth(text: str, document: Document) -> None:
     """Refuse deep nesting before the composer recurses into it, and note which anchors are used."""
     depth = 0
     for event in YAML(typ="safe", pure=True).parse(text):
@@ -126,62 +134,88 @@ def _measure(node: Node, source: str, known: dict[int, tuple[int, int]], depth: 
     return known[id(node)]
 
 
-def _build(node: Node, path: str, document: Document) -> Any:
-    place = f"{document.source}:{node.start_mark.line + 1}"
-    if str(node.tag) not in _CORE_TAGS and node.value != "=":
-        raise InputError(f"{place}: the tag {node.tag} is not allowed. Write a plain value.")
-    if isinstance(node, SequenceNode):
-        return [_build(item, path, document) for item in node.value]
-    if isinstance(node, MappingNode):
-        return _build_mapping(node, path, document)
-    try:
-        return _scalar(node)
-    except ValueError:
-        raise InputError(
-            f"{place}: cannot read '{node.value[:40]}'. Put it in quotes if it is text."
-        ) from None
+class _Reader:
+    """Notes where each key is, and refuses with its line what ruamel's constructor would misread."""
 
+    def __init__(self, document: Document, *, is_json: bool) -> None:
+        self._document = document
+        self._words = _PYTHON_WORDS | (_JSON_WORDS if is_json else {})
+        self._constructor = YAML(typ="safe", pure=True).constructor
 
-def _build_mapping(node: MappingNode, path: str, document: Document) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    own: dict[str, Any] = {}
-    lines: dict[str, int] = {}
-    for key_node, value_node in node.value:
-        line = key_node.start_mark.line + 1
-        place = f"{document.source}:{line}"
-        if not isinstance(key_node, ScalarNode):
-            raise InputError(f"{place}: a key must be text. Templates such as {{{{...}}}} are not expanded.")
-        key = key_node.value
-        if key == "<<" and key_node.style is None:
-            for part in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
-                if not isinstance(part, MappingNode):
-                    raise InputError(f"{place}: << merges mappings, as in '<<: *defaults'.")
-                merged = _build_mapping(part, path, document) | merged
-            continue
-        if key in own:
-            raise InputError(f"{place}: duplicate key '{key}', first given on line {lines[key]}. Keep one.")
-        dotted = f"{path}.{key}" if path else key
-        lines[key], document.places[dotted] = line, place
-        if _holds_used_anchor(value_node, document):
-            document.anchored.add(dotted)
-        own[key] = _build(value_node, dotted, document)
-    return merged | own
+    def read(self, root: Node) -> Any:
+        self._visit(root, "")
+        return self._constructor.construct_document(root)
 
+    def _place(self, node: Node) -> str:
+        return f"{self._document.source}:{node.start_mark.line + 1}"
 
-def _holds_used_anchor(node: Node, document: Document) -> bool:
-    inside = [value for _, value in node.value] if isinstance(node, MappingNode) else []
-    return any(each.anchor in document.aliases for each in (node, *inside))
+    def _error(self, node: Node, problem: str) -> InputError:
+        return InputError(f"{self._place(node)}: {problem}")
 
+    def _visit(self, node: Node, path: str) -> None:
+        if str(node.tag).removeprefix(_TAG) not in _TAGS[node.id]:
+            raise self._error(node, f"the tag {node.tag} is not allowed. Write a plain value.")
+        if isinstance(node, ScalarNode):
+            self._scalar(node, as_written=path.startswith("command."))
+        elif isinstance(node, MappingNode):
+            self._mapping(node, path)
+        else:
+            self._refuse_split_brackets(node, node.value)
+            for index, item in enumerate(node.value):
+                self._document.places[f"{path}.{index}"] = self._place(item)
+                self._visit(item, f"{path}.{index}")
 
-def _scalar(node: Any) -> Any:
-    text: str = node.value
-    kind = str(node.tag).removeprefix(_TAG)
-    if kind == "int":
-        digits = text.replace("_", "")
-        return int(digits, 10 if digits.lstrip("+-").isdigit() else 0)
-    digits = text.replace("_", "").replace("\u2212", "-")
-    if kind == "float" or _SCIENTIFIC.fullmatch(digits):
-        return float(re.sub(r"(?i)\.(inf|nan)", r"\1", digits))
-    if kind == "bool":
-        return text.lower() == "true"
-    return None if kind == "null" else text
+    def _mapping(self, node: MappingNode, path: str) -> None:
+        lines: dict[str, int] = {}
+        own, merged = [], []
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self._error(key, "a key must be text. Templates such as {{...}} are not expanded.")
+            if str(key.tag) == _TAG + "merge":
+                for part in value.value if isinstance(value, SequenceNode) else [value]:
+                    if not isinstance(part, MappingNode):
+                        raise self._error(key, "<< merges mappings, as in '<<: *defaults'.")
+                    self._visit(part, path)
+                    merged.append(part)
+                continue
+            self._scalar(key, as_written=True)
+            if first := lines.get(key.value):
+                raise self._error(key, f"duplicate key '{key.value}', first given on line {first}. Keep one.")
+            dotted = f"{path}.{key.value}" if path else key.value
+            lines[key.value], self._document.places[dotted] = key.start_mark.line + 1, self._place(key)
+            inside = [each for _, each in value.value] if isinstance(value, MappingNode) else []
+            if any(each.anchor in self._document.aliases for each in (value, *inside)):
+                self._document.anchored.add(dotted)
+            self._visit(value, dotted)
+            own.append((key, value))
+        self._refuse_split_brackets(node, [value for _, value in own])
+        if merged:  # ruamel takes one << in a mapping, and people write several.
+            node.value = [(ScalarNode(_TAG + "merge", "<<"), SequenceNode(_TAG + "seq", merged)), *own]
+
+    def _scalar(self, node: ScalarNode, *, as_written: bool) -> None:
+        number = node.value.replace("_", "").replace("\u2212", "-")
+        if as_written or str(node.tag) in (_TAG + "timestamp", _TAG + "value"):
+            node.tag = _TAG + "str"
+        elif _SCIENTIFIC.fullmatch(number):
+            node.tag, node.value = _TAG + "float", number
+        elif node.style is None and node.value in self._words:
+            node.tag, node.value = self._words[node.value]
+        try:
+            # JSON escapes an emoji as two UTF-16 halves, which YAML does not join.
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+            self._constructor.construct_object(node, deep=True)
+        except UnicodeError:
+            raise self._error(node, f"{node.value[:40]!a} holds half a character. Remove it.") from None
+        except (ValueError, LookupError):
+            shown = node.value[:40]
+            raise self._error(node, f"cannot read '{shown}'. Put it in quotes if it is text.") from None
+
+    def _refuse_split_brackets(self, node: Any, items: list[Any]) -> None:
+        for item in items if node.flow_style else ():
+            plain = isinstance(item, ScalarNode) and item.style is None
+            if plain and item.value.count("(") > item.value.count(")"):
+                raise self._error(
+                    item,
+                    f"'{item.value[:40]}' ends at its comma: round brackets do not group in YAML, and "
+                    "nothing is evaluated. Write a list in square brackets, or text in quotes.",
+                )

@@ -19,15 +19,25 @@ def leaves(
 
 
 def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """A key inside one that has a value of its own, as a Hydra group does, stays dotted and follows it."""
     nested: dict[str, Any] = {}
+    inside_groups = {}
     for key, value in dotted.items():
-        *parents, name = key.split(".")
+        if any(not isinstance(dotted.get(path, {}), dict) for path in parents(key)):
+            inside_groups[key] = value
+            continue
+        *above, name = key.split(".")
         branch = nested
-        for parent in parents:
+        for parent in above:
             branch[parent] = dict(branch.get(parent, {}))
             branch = branch[parent]
         branch[name] = value
-    return nested
+    return nested | inside_groups
+
+
+def parents(key: str) -> list[str]:
+    """`a` and `a.b`, for `a.b.c`."""
+    return [key[:end] for end, character in enumerate(key) if character == "."]
 
 
 def overlap(first: str, second: str) -> bool:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from seedrace.errors import InputError
+from seedrace.spec.axis import distinct
 from seedrace.spec.document import Document, parse
 from seedrace.spec.keys import overlap
+from seedrace.spec.searching import has_cases, names_a_group
 from seedrace.spec.sweep import Sweep
 
 _GPU_REQUESTS = {"gpu": "gpu_memory", "gpu_memory": "gpu"}
@@ -23,8 +25,11 @@ def apply_override(document: Document, setting: str) -> None:
     if section not in Sweep.model_fields and (key in data["params"] or key in data["search"]):
         raise InputError(f"--set {key}: this is a trainer's param. Write --set params.{setting}")
     if section in ("params", "search") and rest:
-        for part in ("params", "search"):
-            data[part] = {old: kept for old, kept in (data[part] or {}).items() if not overlap(old, rest)}
+        if not (section == "search" and (has_cases(value) or has_cases(data["search"].get(rest)))):
+            for part in ("params", "search"):
+                data[part] = _without(data[part], rest, value, groups=data.get("command") is not None)
+        if section == "search":
+            data["search"].pop(rest, None)  # The label of some cases.
         if value is not None or section == "params":
             data[section][rest] = value
         return
@@ -36,3 +41,17 @@ def apply_override(document: Document, setting: str) -> None:
     if section == "resources" and rest in _GPU_REQUESTS and value is not None:
         branch.pop(_GPU_REQUESTS[rest], None)
     branch[name] = value
+
+
+def _without(section: dict[str, Any], key: str, value: Any, *, groups: bool) -> dict[str, Any]:
+    """The entries that setting `key` leaves. A Hydra group and a key inside it leave each other alone."""
+    kept = {}
+    for old, written in section.items():
+        if has_cases(written):
+            cases = distinct(_without(case, key, value, groups=groups) for case in written["cases"])
+            kept |= {old: {"cases": cases}} if any(cases) else {}
+        elif not overlap(old, key) or (
+            groups and old != key and names_a_group(value if key < old else written)
+        ):
+            kept[old] = written
+    return kept

@@ -13,8 +13,10 @@ from pydantic import (
 )
 
 from seedrace.race.rules import Asha, Rules, Seeds, parse_asha, parse_seeds
-from seedrace.spec import space, units
+from seedrace.spec import units
+from seedrace.spec.axis import Axis
 from seedrace.spec.keys import nest
+from seedrace.spec.space import Space, axes, draw, parse_space
 from seedrace.spec.units import Duration
 
 MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries")
@@ -152,16 +154,30 @@ class Sweep(Section):
         return asha.model_dump() if asha else False
 
     @property
-    def axes(self) -> dict[str, space.Axis]:
-        return {key: space.Axis.parse(written) for key, written in self.search.items()}
+    def space(self) -> Space:
+        return parse_space(self.search, self.params)
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        """By searched param. With cases, a config may lack one, or have a value that is off its axis."""
+        return axes(self.space)
+
+    @property
+    def searched(self) -> list[str]:
+        """The dotted keys of the searched params."""
+        return list(self.axes)
 
     @property
     def rules(self) -> Rules:
-        return Rules.of(space.count(self.axes, self.samples), self.iterations, self.seeds, self.asha)
+        """For a new sweep. A stored one has its own number of configs."""
+        return self.rules_for(len(self.draw()))
+
+    def rules_for(self, configs: int) -> Rules:
+        return Rules.of(configs, self.iterations, self.seeds, self.asha)
 
     def draw(self) -> list[dict[str, Any]]:
         """The searched keys of every config."""
-        return space.draw(self.axes, self.samples, self.sampler, self.sampler_seed)
+        return draw(self.space, self.samples, self.sampler, self.sampler_seed)
 
     def params_at(self, point: dict[str, Any]) -> dict[str, Any]:
         """A config's params, nested as its trainer gets them."""

@@ -1,6 +1,7 @@
 """`sampler: tpe`: the next config from Optuna, given how the race has gone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import optuna
@@ -9,41 +10,68 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from seedrace.race.standings import finished_seeds
 from seedrace.race.state import Config, RaceState
-from seedrace.spec.space import Axis
+from seedrace.spec.axis import Axis, expit, identity, logit
+from seedrace.spec.space import Cell, Point, Space, axes, cells
 
 STARTUP = 8
 """Until this many configs have a result, Sobol's draws stand."""
+ASKS = 20
+"""How often TPE is asked for a config that the sweep does not have yet, before Sobol is."""
 
 
 def propose(
-    axes: Mapping[str, Axis], race: RaceState, points: Sequence[Mapping[str, Any]], index: int, seed: int
-) -> dict[str, Any]:
-    """The params of config `index`, which keeps its cell of the grid.
+    space: Space,
+    race: RaceState,
+    points: Sequence[Mapping[str, Any]],
+    index: int,
+    seed: int,
+    proposed: Collection[int] | None = None,
+) -> Point:
+    """The params of config `index`, which keeps its cell of the grid and repeats no other config.
 
+    Only the points of the `proposed` configs are final, and so taken; by default all count as such.
     The study is built afresh from the race, so it needs no state of its own to survive a resume.
     """
-    space = {key: _distribution(axis) for key, axis in axes.items()}
-    encoded = [{key: _encode(axes[key], point[key]) for key in axes} for point in points]
-    trials = [
-        observation(race, config, encoded[config.index], space)
-        for config in race.configs
-        if config.index not in race.unstarted
-    ]
+    final = range(len(points)) if proposed is None else proposed
+    taken = {identity(points[other]) for other in final if other != index}
+    every_cell, first_draw = cells(space), dict(points[index])
+    if (cell := next((each for each in every_cell if each.holds(first_draw)), None)) is None:
+        return first_draw
+    asked = _ask(cell, race, points, seed=(seed * len(points) + index) % 2**32)
+    # Other cells come into it only where cases overlap, and one has taken the other's last point.
+    drawn = (each.fixed | point for each in (cell, *every_cell) for point in each.draws("sobol", seed))
+    point = next(
+        (each for each in chain(asked, [first_draw], drawn) if identity(each) not in taken), first_draw
+    )
+    return {key: point[key] for key in axes(space) if key in point}
+
+
+def _ask(cell: Cell, race: RaceState, points: Sequence[Mapping[str, Any]], seed: int) -> Iterator[Point]:
+    """Each answer counts as a running trial in the next, which steers TPE away from it."""
+    drawn = cell.drawn
+    distributions = {key: _distribution(axis) for key, axis in drawn.items()}
+    trials = []
+    for config in race.configs:
+        point = {} if config.index in race.unstarted else points[config.index]
+        known = {
+            key: _encode(axis, point[key])
+            for key, axis in drawn.items()
+            if key in point and axis.holds(point[key])
+        }
+        if known:
+            trials.append(observation(race, config, known, {key: distributions[key] for key in known}))
     if sum(trial.state.is_finished() for trial in trials) < STARTUP:
-        return dict(points[index])
+        return
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(
-        n_startup_trials=STARTUP,
-        seed=(seed * len(points) + index) % 2**32,
-        multivariate=True,
-        constant_liar=True,
+        n_startup_trials=STARTUP, seed=seed, multivariate=True, constant_liar=True
     )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.add_trials(trials)
-    study.enqueue_trial({key: encoded[index][key] for key, axis in axes.items() if axis.kind == "grid"})
-    asked = study.ask(space).params
-    return {key: _decode(axis, asked[key]) for key, axis in axes.items()}
+    for _ in range(ASKS):
+        asked = study.ask(distributions).params
+        yield cell.fixed | {key: _decode(axis, asked[key]) for key, axis in drawn.items()}
 
 
 def observation(
@@ -66,19 +94,35 @@ def observation(
 
 
 def _distribution(axis: Axis) -> BaseDistribution:
-    if axis.kind in ("grid", "choice"):  # By position, since an option may be a list or a mapping.
-        return CategoricalDistribution(range(len(axis.values)))
-    low, high = axis.values
-    if axis.kind == "randint":
-        return IntDistribution(low, high - 1)
-    return FloatDistribution(low, high, log=axis.kind == "loguniform")
+    if axis.listed:  # By position, since an option may be a list or a mapping.
+        positions = range(len(_options(axis)))
+        return IntDistribution(0, positions[-1]) if _is_ordered(axis) else CategoricalDistribution(positions)
+    if axis.stepped:
+        return IntDistribution(axis.multiples[0], axis.multiples[-1], log=axis.log)
+    low, high = (_encode(axis, end) for end in axis.values)
+    return FloatDistribution(low, high, log=axis.log)
+
+
+def _is_ordered(axis: Axis) -> bool:
+    """In a choice of numbers, a good value speaks for its neighbours."""
+    return all(type(value) in (int, float) for value in axis.values)
+
+
+def _options(axis: Axis) -> list[Any]:
+    return sorted(axis.options()) if _is_ordered(axis) else list(axis.options())
 
 
 def _encode(axis: Axis, value: Any) -> Any:
-    return axis.values.index(value) if axis.kind in ("grid", "choice") else value
+    if axis.listed:
+        return [*map(identity, _options(axis))].index(identity(value))
+    if axis.stepped:
+        return round(value / axis.step)
+    return logit(value) if axis.kind == "logit" else value
 
 
 def _decode(axis: Axis, value: Any) -> Any:
-    if axis.kind in ("grid", "choice"):
-        return axis.values[value]
-    return value if axis.kind == "randint" else axis.tidy(value)
+    if axis.listed:
+        return _options(axis)[value]
+    if axis.stepped:
+        return axis.multiple(value)
+    return axis.rounded(expit(value) if axis.kind == "logit" else value)
