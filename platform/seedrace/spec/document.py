@@ -162,7 +162,6 @@ class _Reader:
         else:
             self._refuse_split_brackets(node, node.value)
             for index, item in enumerate(node.value):
-                self._document.places[f"{path}.{index}"] = self._place(item)
                 self._visit(item, f"{path}.{index}")
 
     def _mapping(self, node: MappingNode, path: str) -> None:

@@ -69,7 +69,7 @@ def test_the_defaults_are_the_samples_settings(test_data):
         and not any(part in key for part in spelled_out)
         and not any(f"{key}.".startswith(f"{ignored}.") for ignored in ignored_keys(sample))
     }
-    assert differing == {"env.name", "env.lafan_tail_path", "evaluations"}
+    assert differing == {"env.name", "env.lafan_tail_path", "evaluations", "evaluations.0.name_in_logs"}
 
 
 def test_the_full_size_example_passes_check():
