@@ -1,10 +1,14 @@
+import errno
 import json
 import math
 import resource
+import shutil
 import time
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import seedrace
 from seedrace.record import checkpoints, journal, lease
@@ -12,6 +16,7 @@ from seedrace.record.events import Reported, Session
 from seedrace.record.journal import JournalReader, JournalWriter
 from seedrace.record.store import StorageError, Store
 from seedrace.redaction import redact
+from tests.support.recorded import drive, start
 
 
 @pytest.fixture
@@ -80,6 +85,51 @@ def test_pruning_spares_what_a_worker_may_be_writing(store):
         store.write(f"{path}/model", b"")
     checkpoints.prune(store, "c00-s0", [paths[1]], spared_after=2)
     assert store.names("runs/c00-s0/checkpoints") == ["000002-a", "000003-a"]
+
+
+def test_only_the_disk_that_is_full_is_blamed(store):
+    def fill_another(folder):
+        Path("/dev/full").write_text("x")
+
+    def fill_this(folder):
+        raise OSError(errno.ENOSPC, "No space left on device", str(folder / "model"))
+
+    with pytest.raises(OSError, match="No space"):
+        checkpoints.save(store, "saved", fill_another)
+    with pytest.raises(StorageError, match=r"saved.*The disk is full"):
+        checkpoints.save(store, "saved", fill_this)
+    assert store.names() == []
+
+
+def test_ranks_save_in_any_order_and_an_empty_save_is_told(store):
+    assert checkpoints.save(store, "saved/rank-1", lambda folder: (folder / "model").write_text("1"))
+    assert not checkpoints.save(store, "saved", lambda folder: None, ranks=2)
+
+
+def test_a_checkpoint_that_cannot_be_removed_is_a_warning_until_it_is(store, monkeypatch):
+    def as_nfs_does(folder):
+        raise OSError(errno.ENOTEMPTY, "Directory not empty")
+
+    start(store, seeds=1, search={"quality": {"grid": [1, 2]}}, asha={"rungs": [0.5], "protect": 2})
+    with monkeypatch.context() as patched:
+        patched.setattr(shutil, "rmtree", as_nfs_does)
+        recorder = drive(store)
+    assert recorder.record.state == "finished" and len(store.names("runs/c00-s0/checkpoints")) == 2
+    assert any("c00-s0: Directory not empty" in warning for warning in recorder.record.warnings)
+    recorder.flush()
+    assert store.names("runs/c00-s0/checkpoints") == ["000004-a"] and not recorder.record.warnings
+
+
+def test_a_lock_that_a_dead_machine_holds_is_broken(store, monkeypatch):
+    monkeypatch.setattr(lease, "POLL_SECONDS", 0.01)
+    with lease.Lease(store):
+        dead = replace(lease.live_holder(store), host="elsewhere", beat=time.time() - 86400)
+    with FileLock(store.address(lease.LOCK_FILE)):
+        with pytest.raises(seedrace.InputError, match=r"\.lock is locked"), lease.Lease(store):
+            pass
+        store.write(lease.FILE, json.dumps(asdict(dead)).encode())
+        with lease.Lease(store), pytest.raises(seedrace.InputError, match="already running"):
+            lease.Lease(store).__enter__()
 
 
 def test_a_second_driver_is_refused_until_the_first_lets_go(store):

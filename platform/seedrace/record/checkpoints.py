@@ -1,5 +1,6 @@
 """A run's checkpoints: folders that a trainer fills, each sealed by a manifest that is written last."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,7 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from seedrace.record.store import Store, is_disk_full
+from seedrace.errors import refuse_newer_format
+from seedrace.record.store import StorageError, Store, has_no_room, is_disk_full
 
 FORMAT = 1
 MANIFEST = "seedrace-checkpoint.json"
@@ -30,36 +32,61 @@ def rank_path(path: str, rank: int) -> str:
     return f"{path}/rank-{rank}" if rank else path
 
 
-def save(store: Store, path: str, write: Callable[[Path], None]) -> None:
-    """Have `write` fill a folder, and put it at `path`. Until the manifest is there it does not count."""
+def save(store: Store, path: str, write: Callable[[Path], None], *, ranks: int = 1) -> bool:
+    """Have `write` fill a folder, and put it at `path`. Until the manifest is there it does not count.
+
+    Returns whether it wrote any file. Rank 0 gives `ranks`, since the others' folders lie inside its own.
+    """
+    others = {f"rank-{rank}" for rank in range(1, ranks)}
+    store.make_folder(path)
     with _local_folder(store, path) as folder:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
             write(folder)
+            own = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
             files = {
-                file.relative_to(folder).as_posix(): _fingerprint(file, sync=True)
-                for file in folder.rglob("*")
-                if file.is_file()
+                name.as_posix(): _fingerprint(folder / name, sync=True)
+                for name in own
+                if name.parts[0] not in others
             }
         except Exception as error:
-            # torch.save reports a full disk as a RuntimeError, so ask the disk too.
-            full = is_disk_full(error) or (folder.exists() and shutil.disk_usage(folder).free < 1 << 20)
+            full = _filled(folder, error)
             shutil.rmtree(folder, ignore_errors=True)
+            store.check_in_place()
+            if full and store.local:
+                raise store.error("write", path, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))) from error
             if full:
-                raise store.error("write", path, OSError(28, os.strerror(28))) from error
+                raise StorageError(
+                    f"Cannot write a checkpoint in {folder.parent}, from where it goes to {store}. The disk "
+                    "is full. Free some space or set TMPDIR, then run the same command again."
+                ) from error
             raise
         if not store.local:
             for name in files:
                 store.upload(folder / name, f"{path}/{name}")
     store.write(f"{path}/{MANIFEST}", json.dumps({"format": FORMAT, "files": files}).encode())
+    return bool(files)
+
+
+def _filled(folder: Path, error: Exception) -> bool:
+    """Whether a failed save ran out of room in `folder`, and not on another disk that the trainer uses."""
+    if not folder.is_dir():
+        return False
+    if is_disk_full(error) and isinstance(named := getattr(error, "filename", None), str | Path):
+        return Path(named).absolute().is_relative_to(folder) or has_no_room(folder)
+    # torch and safetensors raise errors of their own, and may remove the file that did not fit.
+    says_full = is_disk_full(error) or os.strerror(errno.ENOSPC) in str(error)
+    too_large = getattr(error, "errno", None) == errno.EFBIG
+    return too_large or has_no_room(folder) or (says_full and shutil.disk_usage(folder).free < 1 << 30)
 
 
 @contextmanager
 def opened(store: Store, path: str) -> Iterator[Path | None]:
     """The checkpoint as a local folder, or None if it is missing, truncated or altered."""
     try:
-        files = json.loads(store.read(f"{path}/{MANIFEST}") or b"")["files"]
-    except (ValueError, KeyError):
+        manifest = json.loads(store.read(f"{path}/{MANIFEST}") or b"")
+        refuse_newer_format(store.address(path), manifest["format"], FORMAT)
+        files = dict(manifest["files"])
+    except (ValueError, KeyError, TypeError):
         files = None
     if files is None or any(Path(name).is_absolute() or ".." in Path(name).parts for name in files):
         yield None
@@ -74,14 +101,24 @@ def opened(store: Store, path: str) -> Iterator[Path | None]:
         yield folder if whole else None
 
 
-def prune(store: Store, run_id: str, keep: Collection[str], spared_after: int | None) -> None:
-    """Remove the run's other checkpoints, unfinished ones too, except those past `spared_after`."""
+def stored(store: Store, run_id: str) -> dict[str, int]:
+    """The iteration of each of a run's checkpoints, unfinished ones too, by path."""
     folder = f"{run_path(run_id)}/checkpoints"
-    for name in store.names(folder):
-        iteration = name.partition("-")[0]
-        spared = not iteration.isdigit() or (spared_after is not None and int(iteration) > spared_after)
-        if not spared and f"{folder}/{name}" not in keep:
-            store.remove(f"{folder}/{name}")
+    iterations = {f"{folder}/{name}": name.partition("-")[0] for name in store.names(folder)}
+    return {path: int(iteration) for path, iteration in iterations.items() if iteration.isdigit()}
+
+
+def prune(store: Store, run_id: str, keep: Collection[str], spared_after: int | None) -> None:
+    """Remove the run's other checkpoints, except those past `spared_after`. One that fails stops no other."""
+    failure = None
+    for path, iteration in stored(store, run_id).items():
+        if path not in keep and (spared_after is None or iteration <= spared_after):
+            try:
+                store.remove(path)
+            except StorageError as error:
+                failure = error
+    if failure:
+        raise failure
 
 
 @contextmanager

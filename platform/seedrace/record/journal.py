@@ -8,26 +8,21 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
+from seedrace.record import index
 from seedrace.record.events import CODEC, Event
-from seedrace.record.store import StorageError, Store
+from seedrace.record.header import find_header
+from seedrace.record.index import DamagedRecord, Entry, segment_path
+from seedrace.record.store import Store
+from seedrace.record.unindexed import Continuity
 from seedrace.redaction import redact
 
 SEGMENT_BYTES = 256 * 1024
 
 
-def _path(segment: int) -> str:
-    return f"journal/{segment:06d}.jsonl"
-
-
-def _last_segment(store: Store) -> int:
-    stems = (name.removesuffix(".jsonl") for name in store.names("journal"))
-    return max((int(stem) for stem in stems if stem.isdigit()), default=0)
-
-
 class JournalWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._segment = _last_segment(store) + 1
+        self._earlier = index.current_entries(store)
         self._lines = bytearray()
         self._written = 0
 
@@ -38,41 +33,82 @@ class JournalWriter:
     def flush(self) -> None:
         if len(self._lines) == self._written:
             return
-        self._store.write(_path(self._segment), bytes(self._lines))
-        if len(self._lines) >= SEGMENT_BYTES:
-            self._segment += 1
+        if not self._earlier and not self._written:
+            index.write_index(self._store, [])  # A journal with no index would be a damaged one.
+        data = bytes(self._lines)
+        entries = [*self._earlier, Entry.of(data)]
+        self._store.write(segment_path(len(entries)), data)
+        index.write_index(self._store, entries)
+        if len(data) >= SEGMENT_BYTES:
+            self._earlier = entries
             self._lines.clear()
         self._written = len(self._lines)
 
 
 class JournalReader:
-    """Each `read` gives the events that are new since the one before."""
+    """Each `read` gives the events that are new since the one before, or raises DamagedRecord."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, *, needs_index: bool = True) -> None:
+        self._store, self._needs_index = store, needs_index
         self._segment, self._line = 1, 0
 
     def read(self) -> Iterator[Event]:
-        last = _last_segment(self._store)
+        # A live driver only adds, so whatever is read later holds at least what was read earlier.
+        entries = index.read_index(self._store)
+        entries = self._without_index() if entries is None else entries
+        from_start = (self._segment, self._line) == (1, 0)
+        continuity = Continuity(self._store) if entries is None and from_start else None
+        entries = entries or []
+        last = max(len(entries), index.last_segment(self._store))
         while self._segment <= last:
-            for line in self._lines()[self._line :]:
+            data = self._data(entries)
+            events = self._parsed(data)
+            self._verify(data, entries)
+            if continuity:
+                continuity.add(events, full=len(data) >= SEGMENT_BYTES)
+            for event in events:
                 self._line += 1
-                try:
-                    event = CODEC.validate_json(line)
-                except ValidationError:
-                    raise self._damaged(f"is damaged at line {self._line}") from None
                 yield event
             if self._segment == last:
-                return
+                break
             self._segment, self._line = self._segment + 1, 0
+        if continuity:
+            continuity.end()
 
-    def _lines(self) -> list[bytes]:
-        if (data := self._store.read(_path(self._segment))) is None:
-            raise self._damaged("is missing")
-        # A last line with no newline was cut short by a copy, and is left out.
-        return data.split(b"\n")[:-1]
+    def _without_index(self) -> list[Entry] | None:
+        """None where that is in order: format 1 has no index, nor has a sweep that has recorded nothing."""
+        store = self._store
+        header = find_header(store)
+        if not self._needs_index or not header or header.format == 1 or not index.last_segment(store):
+            return None
+        if (entries := index.read_index(store)) is None:  # A driver may just have begun.
+            raise DamagedRecord(store, f"{index.FILE} is missing or damaged", segment=1)
+        return entries
 
-    def _damaged(self, how: str) -> StorageError:
-        return StorageError(
-            f"{self._store.address(_path(self._segment))} {how}. Copy the sweep folder again, whole."
-        )
+    def _data(self, entries: list[Entry]) -> bytes:
+        if (data := self._store.read(segment_path(self._segment))) is None:
+            raise self._damaged("is missing", 0)
+        # A driver that has lost its lease may still add to a file that its successor has closed.
+        return data[: entries[self._segment - 1].size] if self._segment < len(entries) else data
+
+    def _parsed(self, data: bytes) -> list[Event]:
+        events: list[Event] = []
+        for line in data.split(b"\n")[self._line : -1]:
+            try:
+                events.append(CODEC.validate_json(line))
+            except ValidationError:
+                sound = self._line + len(events)
+                raise self._damaged(f"is damaged at line {sound + 1}", sound) from None
+        return events
+
+    def _verify(self, data: bytes, entries: list[Entry]) -> None:
+        entry = entries[self._segment - 1] if self._segment <= len(entries) else Entry.of(data)
+        if len(data) < entry.size or not data.endswith(b"\n"):
+            lines = data.count(b"\n")
+            extent = f", with {len(data):,} of its {entry.size:,} bytes" if len(data) < entry.size else ""
+            raise self._damaged(f"is damaged: it was cut short after line {lines}{extent}", lines)
+        if Entry.of(data[: entry.size]) != entry:
+            raise self._damaged("is damaged: its checksum is wrong", 0)
+
+    def _damaged(self, how: str, sound_lines: int) -> DamagedRecord:
+        return DamagedRecord(self._store, f"{segment_path(self._segment)} {how}", self._segment, sound_lines)

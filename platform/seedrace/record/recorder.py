@@ -1,18 +1,30 @@
-"""The driver's pen: what it adds changes the record in memory now, and the folder at the next flush."""
+"""Records a driver's events: in memory at once, and in the folder at the next flush."""
+
+import time
 
 from seedrace.race.state import ALIVE, Judged, PutOut
 from seedrace.record import checkpoints
 from seedrace.record.events import Event, Released, RunKey, Saved
+from seedrace.record.folder import upgrade
 from seedrace.record.journal import JournalWriter
 from seedrace.record.state import SweepRecord, key_of
-from seedrace.record.store import Store
+from seedrace.record.store import StorageError, Store
+from seedrace.redaction import redact
+
+PRUNE_AGAIN_SECONDS = 30
+_LEFT_BEHIND = "An old checkpoint could not be removed yet, and takes up space"
 
 
 class Recorder:
     def __init__(self, store: Store, record: SweepRecord) -> None:
+        """The caller holds the lease, and has read `record` from the folder."""
         self.store, self.record = store, record
+        upgrade(store, record.header)
         self._journal = JournalWriter(store)
         self._to_prune: set[RunKey] = set()
+        self._unpruned: dict[RunKey, str] = {}
+        """The runs whose pruning failed, each with its warning."""
+        self._prune_again_at = 0.0
 
     def add(self, event: Event) -> None:
         self.record.apply(event)
@@ -25,12 +37,27 @@ class Recorder:
     def flush(self) -> None:
         """Old checkpoints go only once the journal on disk names their successors."""
         self._journal.flush()
+        if time.monotonic() >= self._prune_again_at or self.record.state != "running":
+            self._to_prune.update(self._unpruned)
+            self._prune_again_at = time.monotonic() + PRUNE_AGAIN_SECONDS
         while self._to_prune:
-            self._prune(self._to_prune.pop())
+            self._try_pruning(self._to_prune.pop())
+
+    def _try_pruning(self, key: RunKey) -> None:
+        """NFS cannot remove a folder while a trainer has a file in it open or mapped."""
+        self.record.warnings.pop(self._unpruned.pop(key, ""), None)
+        try:
+            self._prune(key)
+        except StorageError as error:
+            where = self.store.address(checkpoints.run_path(self.record.run_id(self.record.race.run(*key))))
+            reason = getattr(error.__cause__, "strerror", None) or error.__cause__
+            self._unpruned[key] = redact(f"{_LEFT_BEHIND} in {where}: {reason}.")
+            self.record.warnings[self._unpruned[key]] = None
 
     def _prune(self, key: RunKey) -> None:
         run, saved = self.record.race.run(*key), self.record.logs[key].checkpoints
         kept = saved if run.state in ALIVE else saved[-1:]
         # A worker that still has the run may be writing a later one, which the record has yet to hear of.
         spared_after = (saved[-1].iteration if saved else 0) if self.record.logs[key].held else None
-        checkpoints.prune(self.store, self.record.run_id(run), [each.path for each in kept], spared_after)
+        paths = [each.path for each in kept]
+        checkpoints.prune(self.store.without_retries(), self.record.run_id(run), paths, spared_after)

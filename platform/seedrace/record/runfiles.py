@@ -21,8 +21,9 @@ class RunFiles:
         self._copy = None if store.local else tempfile.TemporaryDirectory(prefix="seedrace-")
         self._root = Path(self._copy.name if self._copy else store.address(self._path))
         self.folder, self.log = self._root / FILES, self._root / log_name(rank)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        store.make_folder(f"{self._path}/{FILES}")
         if self._copy:
+            self.folder.mkdir()
             for name in (FILES, self.log.name):
                 store.download(f"{self._path}/{name}", self._root / name)
         self._published = self._stamps()

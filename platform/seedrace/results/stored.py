@@ -1,9 +1,10 @@
-"""Results read from a sweep folder. `status.json` speculative a reader the journal, however long that is."""
+"""Results read from a sweep folder. `status.json` spares a reader the journal, however long that is."""
 
+import json
 from contextlib import suppress
 
-from seedrace.record import lease
-from seedrace.record.store import Store
+from seedrace.record import index, lease
+from seedrace.record.store import HEADER_FILE, Store
 from seedrace.redaction import redact
 from seedrace.results.model import MlflowLink, Result
 
@@ -30,7 +31,9 @@ def read_status(store: Store) -> Result:
     driven = lease.live_holder(store) is not None
     with suppress(ValueError):
         result = Result.model_validate_json(store.read(STATUS_FILE) or b"")
-        if result.out == str(store):  # A folder that has moved has other checkpoint paths.
+        json.loads(store.read(HEADER_FILE) or b"")
+        # A folder that has moved has other checkpoint paths.
+        if result.out == str(store) and index.looks_whole(store):
             return completed(result, store, driven=driven)
     return read_result(store)
 
