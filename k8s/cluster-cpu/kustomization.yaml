@@ -9,5 +9,7 @@ patches:
       - {op: replace, path: /spec/workerGroupSpecs/0/groupName, value: cpu}
       - {op: remove, path: /spec/workerGroupSpecs/0/template/spec/tolerations}
       - op: replace
-        path: /spec/workerGroupSpecs/0/template/spec/containers/0/resources/limits
-        value: {cpu: "2", memory: 6Gi}
+        path: /spec/workerGroupSpecs/0/template/spec/containers/0/resources
+        value:
+          limits: {cpu: "2", memory: 6Gi}
+          requests: {ephemeral-storage: 2Gi}

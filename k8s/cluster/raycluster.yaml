@@ -29,14 +29,19 @@ spec:
           fsGroup: 1000
           fsGroupChangePolicy: OnRootMismatch
           seccompProfile: {type: RuntimeDefault}
+        # Leave a dead node after 30 s, not the usual 300: by then KubeRay fails a RayJob, with no retry.
+        tolerations:
+          - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+          - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
         containers:
           - name: ray
             image: seedrace
             env:
               - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
             resources:
-              requests: {cpu: "2", memory: 8Gi}
-              limits: {memory: 8Gi}
+              # Each Ray Train run keeps about 0.75 GiB here.
+              requests: {cpu: "2", memory: 12Gi, ephemeral-storage: 2Gi}
+              limits: {memory: 12Gi}
             securityContext: *container-security
             volumeMounts: &mounts
               - {name: sweeps, mountPath: /data}
@@ -65,8 +70,10 @@ spec:
             - name: ray
               image: seedrace
               resources:
-                # Ray takes the pod's size from the limits. Six CPUs fit a node of eight.
-                limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
+                # Ray takes the pod's size from the limits. Asking for six CPUs lets it fit a node of eight.
+                limits: {cpu: "8", memory: 24Gi, nvidia.com/gpu: "1"}
+                # A checkpoint on its way to or from S3 is staged whole in /tmp.
+                requests: {cpu: "6", ephemeral-storage: 10Gi}
               securityContext: *container-security
               volumeMounts: *mounts
           volumes: *volumes

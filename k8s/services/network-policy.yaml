@@ -28,6 +28,9 @@ spec:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {app.kubernetes.io/component: kuberay-operator}
+        # A managed operator, or one that goes through the API server's proxy, is no such pod.
+        # Name the addresses that it comes from:
+        # - ipBlock: {cidr: 192.0.2.0/28}
       ports:
         - port: 8265
 ---

@@ -6,12 +6,15 @@ metadata:
 spec:
   # The sweep's folder is /data/sweeps/NAME, after the name in the file.
   entrypoint: env --chdir=/data seedrace run /sweep/sweep.yaml
-  # A retry gets a new cluster, finds that folder on the shared volume, and resumes.
+  # Any exit but 0 is retried on a new cluster, which finds that folder on the shared volume and resumes.
   backoffLimit: 3
   shutdownAfterJobFinishes: true
   submitterPodTemplate:
     metadata:
       labels: {app.kubernetes.io/component: submitter}
+      annotations:
+        # Its third loss would cost one of the job's retries.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -74,7 +74,7 @@ def test_each_mistake_that_the_schemas_accept_is_caught(path, value, problem, pr
 
 @pytest.mark.parametrize(
     ("overlay", "group", "size"),
-    [("cluster", "gpu", {"CPU": 6, "GPU": 1}), ("cluster-cpu", "cpu", {"CPU": 2})],
+    [("cluster", "gpu", {"CPU": 8, "GPU": 1}), ("cluster-cpu", "cpu", {"CPU": 2})],
 )
 def test_rays_autoscaler_reads_workers_that_scale_from_zero(overlay, group, size):
     from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
@@ -105,6 +105,23 @@ def test_a_job_retries_and_owns_nothing_that_must_outlive_it(overlay):
     assert job["backoffLimit"] > 0
     assert job["shutdownAfterJobFinishes"]
     assert [resource["kind"] for resource in render(overlay)] == ["ConfigMap", "RayJob"]
+
+
+def test_a_lost_head_is_replaced_long_before_the_operator_gives_the_job_up():
+    head, submitter = (pods("job")[role] for role in ("head", "submitter"))
+    waits = {each["key"]: each["tolerationSeconds"] for each in head["spec"]["tolerations"]}
+    assert waits.keys() == {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
+    assert max(waits.values()) <= 60  # The operator's default is 300 s.
+    for pod in (head, submitter):
+        assert pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
+
+
+@pytest.mark.parametrize("overlay", ["cluster", "cluster-cpu"])
+def test_every_ray_node_asks_for_disk_and_for_no_more_than_its_limits(overlay):
+    for pod in pods(overlay).values():
+        requests, limits = (container(pod)["resources"][kind] for kind in ("requests", "limits"))
+        assert "ephemeral-storage" in requests
+        assert int(requests.get("cpu", 0)) <= int(limits.get("cpu", requests.get("cpu")))
 
 
 def test_every_service_and_claim_finds_its_other_end():
