@@ -14,7 +14,8 @@ from typing import Any
 
 from seedrace.api.planning import Planned
 from seedrace.errors import InputError
-from seedrace.record.header import Header, find_header, read_header, write_header
+from seedrace.record.folder import start_folder
+from seedrace.record.header import Header, find_header, write_header
 from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
 from seedrace.redaction import redact
@@ -44,39 +45,33 @@ def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
 
 def open_record(store: Store, planned: Planned) -> SweepRecord:
     """The caller holds the lease."""
-    if stored := find_header(store):
-        planned = _with_stored_metric(store, stored.sweep, planned)
-    if stored and _continues(store, planned):
-        sweep = planned.sweep.model_copy(update={"name": stored.sweep.name})
-        source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
-        write_header(store, stored.model_copy(update={"sweep": sweep, **source}))
-    else:
-        for name in ("runs", "journal", "status.json"):
-            store.remove(name)
-        write_header(store, _new_header(planned))
+    if find_header(store):
+        record = SweepRecord.read(store)  # First, so that a damaged folder is refused unchanged.
+        planned = _with_stored_metric(record, planned)
+        if _continues(store, record, planned):
+            sweep = planned.sweep.model_copy(update={"name": record.sweep.name})
+            source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
+            write_header(store, record.header.model_copy(update={"sweep": sweep, **source}))
+            return SweepRecord.read(store)
+    start_folder(store, _new_header(planned))
     return SweepRecord.read(store)
 
 
-def _with_stored_metric(store: Store, stored: Sweep, planned: Planned) -> Planned:
+def _with_stored_metric(record: SweepRecord, planned: Planned) -> Planned:
     """A trainer's default metric may change between releases. A sweep keeps the one that it began with."""
     written = planned.file.sweep
-    if (
-        written.metric
-        or stored.metric == planned.sweep.metric
-        or stored.metric not in SweepRecord.read(store).metrics
-    ):
+    if written.metric or record.metric == planned.sweep.metric or record.metric not in record.metrics:
         return planned
-    kept = {"metric": stored.metric, "mode": written.mode or stored.mode}
+    kept = {"metric": record.metric, "mode": written.mode or record.sweep.mode}
     return replace(planned, sweep=planned.sweep.model_copy(update=kept))
 
 
-def _continues(store: Store, planned: Planned) -> bool:
+def _continues(store: Store, record: SweepRecord, planned: Planned) -> bool:
     """False if the folder holds another sweep that never trained, and so has nothing to lose."""
     named = "name" in planned.file.document.data
-    changes = differences(read_header(store).sweep, planned.sweep, ignored=() if named else ("name",))
+    changes = differences(record.sweep, planned.sweep, ignored=() if named else ("name",))
     if not changes:
         return True
-    record = SweepRecord.read(store)
     if not record.metrics:
         return False
     if changes.keys() <= {"metric", "mode"} and record.metric not in record.metrics:
@@ -117,7 +112,7 @@ def _new_header(planned: Planned) -> Header:
         created=time.time(),
         sweep=planned.sweep,
         configs=planned.configs,
-        order=list(planned.sweep.rules.order),
+        order=list(planned.sweep.rules_for(len(planned.configs)).order),
         base=str(planned.file.base),
         arguments=planned.file.arguments,
         warnings=planned.warnings,
