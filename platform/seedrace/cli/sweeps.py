@@ -24,13 +24,23 @@ Address = Annotated[
 
 
 def init(
-    example: Annotated[str | None, typer.Argument(help="Its name.")] = None, as_json: Json = False
+    example: Annotated[str | None, typer.Argument(help="Its name. With --from, the new file's.")] = None,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="A W&B sweep to convert.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """List the example sweep files, or write one here."""
+    """List the example sweep files, write one here, or convert a W&B sweep."""
     from seedrace.api.examples import description, examples, write_example
 
     with output(as_json) as out:
-        if example:
+        if source:
+            from seedrace.api.converting import convert_sweep
+
+            file, to_check = convert_sweep(source, example, Path())
+            lines = [f"Wrote {file}. To check:", *(f"  {item}" for item in to_check)]
+            out.print({"file": str(file), "to_check": to_check}, [*lines, f"Next: seedrace check {file}"])
+        elif example:
             file = write_example(example, Path())
             out.print({"file": str(file)}, [f"Wrote {file}. Next: seedrace run {file}"])
         else:
