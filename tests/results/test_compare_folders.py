@@ -61,6 +61,11 @@ def named(root, lr, seed):
     log(root / f"lr={lr}" / f"seed{seed}", values(lr, seed))
 
 
+def csv_files(root, lr, seed):
+    rows = [f"0,{step},{value}" for step, value in values(lr, seed)]
+    (root / f"lr={lr}_seed{seed}.csv").write_text("\n".join(["Wall time,Step,return", *rows]))
+
+
 def tune(root, lr, seed):
     (folder := root / f"train_ab12_{round(100 * lr) + seed:05}_lr={lr}").mkdir()
     (folder / "params.json").write_text(json.dumps({"lr": lr, "seed": seed}))
@@ -102,6 +107,15 @@ def test_runs_with_no_params_are_grouped_by_name(tmp_path):
 def test_what_a_name_tells(names, params):
     for found, expected in zip(params_in_names(names), params, strict=True):
         assert found == {"name": found["name"]} | expected
+
+
+def test_each_csv_file_of_a_folder_is_a_run_unless_it_holds_several(tmp_path):
+    for run in RUNS:
+        csv_files(tmp_path, *run)
+    assert summary(compare(tmp_path, metric="return")) == EXPECTED
+    (tmp_path / "all.csv").write_text("seed,step,return\n0,1,5\n0,2,6\n1,1,5\n1,2,6")
+    with pytest.raises(InputError, match=r"all\.csv is not the curve of one run"):
+        compare(tmp_path, metric="return")
 
 
 def test_a_resumed_run_is_one_curve(tmp_path):

@@ -223,6 +223,19 @@ def test_a_wandb_chart_without_the_param_says_what_to_export(compare, label):
         compare(wandb_chart(label))
 
 
+@pytest.mark.parametrize("by", [[], ["lr"]])
+@pytest.mark.parametrize(
+    ("text", "metric", "message"),
+    [
+        ("trial_id,training_iteration,return\na,1,5", "return", "give the experiment's folder"),
+        ("Wall time,Step,Value\n0,1,5", "Value", "give the folder of them"),
+    ],
+)
+def test_the_file_of_one_run_says_to_give_the_folder(compare, by, text, metric, message):
+    with pytest.raises(InputError, match=message):
+        compare(text, by=by, metric=metric)
+
+
 def test_what_optuna_really_writes(compare):
     import optuna
 

@@ -53,7 +53,7 @@ def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) 
             *found.warnings,
             *grouping.warnings,
             *_lookalikes(configs),
-            *_unscored(configs, groups),
+            *(() if found.raced else _unscored(configs, groups)),
             *_passed_over(configs, sign),
         ],
         notes=[
@@ -88,14 +88,13 @@ def _config(config_id: str, group: Group) -> ConfigResult:
 def _run(config_id: str, run: Run) -> RunResult:
     seed = run.seed if type(run.seed) is int else None
     place = f"line{run.place}" if isinstance(run.place, int) else run.place
+    unscored = f"{run.state}: {places_text([run.place])} has no usable score"
     return RunResult(
         id=f"{config_id}-{place}" if seed is None else f"{config_id}-s{seed}",
         seed=seed,
         state=run.state,
         score=run.score,
-        failure=f"{run.state}: {places_text([run.place])} has no usable score"
-        if run.state in BROKEN
-        else None,
+        failure=(run.failure or unscored) if run.state in BROKEN else None,
         spare=run.spare,
     )
 

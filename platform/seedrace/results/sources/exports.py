@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,11 +27,16 @@ def read_export(path: Path, query: Query) -> Table:
     header = table.rows[0][1] if table.rows else []
     if any(map(_CHART_COLUMN.fullmatch, header)):
         return _unpivoted_chart(path, table, query)
-    if header == ["Wall time", "Step", "Value"]:
-        raise InputError(
-            f"{path} is TensorBoard's download of one curve. Give the folder that holds the runs instead."
-        )
     return table
+
+
+def advice_for(headings: Collection[str]) -> str:
+    """For a file that holds one run and not its params."""
+    if {*headings} == {"Wall time", "Step", "Value"}:
+        return "This is TensorBoard's download of one curve: give the folder of them, with --metric Value."
+    if {"trial_id", "training_iteration"} <= {*headings} and not any("config/" in each for each in headings):
+        return "This is the progress of a Tune trial, which has no params: give the experiment's folder."
+    return ""
 
 
 def flattened(mapping: Mapping[Any, Any], prefix: str = "", joiner: str = "/") -> Iterator[tuple[str, str]]:

@@ -46,7 +46,7 @@ def read_folders(roots: Sequence[Path], query: Query) -> Runs:
     logs = {folder: log for root in roots for folder, log in _logs(root, query, found.warnings).items()}
     if not logs:
         raise InputError(
-            f"{found.name} holds no sweep, no TensorBoard event file and no {' or '.join(CURVE_FILES)}. "
+            f"{found.name} holds no sweep, no TensorBoard event file and no CSV file. "
             "Give a table of runs, or the folder that has a folder for each run."
         )
     logged = {name for log in logs.values() for name in log.curves}
@@ -57,7 +57,8 @@ def read_folders(roots: Sequence[Path], query: Query) -> Runs:
         found.warnings.append(f"Left out {plural(len(silent), 'run')} with no {metric}: {listing(silent)}.")
 
     top = Path(os.path.commonpath([root.absolute() for root in roots]))
-    named = names.params_in_names([folder.absolute().relative_to(top).as_posix() for folder in folders])
+    paths = [folder.absolute().relative_to(top).as_posix() for folder in folders]
+    named = names.params_in_names([path.removesuffix(".csv") for path in paths])
     for folder, in_name in zip(folders, named, strict=True):
         stored = _params_in_files(folder, roots, found.warnings) | logs[folder].params
         params = {key: in_name[key] for key in ("seed", "name") if key in in_name} | (stored or in_name)
@@ -88,7 +89,8 @@ def _logs(root: Path, query: Query, warnings: list[str]) -> dict[Path, _Logged]:
             owner.curves, owner.params = log.curves | owner.curves, owner.params | log.params
         else:
             logs[folder] = log
-    return logs
+    files = [] if logs else sorted(root.rglob("[!.~]*.csv"))
+    return logs or {file: _table_log([file], query) for file in files}
 
 
 def _holds_runs(folder: Path) -> bool:
@@ -105,7 +107,12 @@ def _table_log(tables: Sequence[Path], query: Query) -> _Logged:
     scores = {row: score for row in range(len(sheet.lines)) if (score := score_in(sheet, row)) is not None}
     columns = (each for each in step_columns(sheet, query.step) if query.step or len(each.counts) > 1)
     step = next(columns, None)
-    steps = steps_in(sheet, step, list(scores)) if step else dict(zip(scores, scores, strict=True))
+    steps = steps_in(sheet, step, list(scores)) if step else dict.fromkeys(scores, 0.0)
+    if 5 * len(set(steps.values())) < 3 * len(steps):
+        raise InputError(
+            f"{sheet.path} is not the curve of one run. If it is a table of runs, give the file itself. "
+            "Otherwise name its step column with --step."
+        )
     return _Logged({sheet.metric.name: [(steps[row], score) for row, score in scores.items()]})
 
 

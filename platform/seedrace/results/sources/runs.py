@@ -60,6 +60,7 @@ class Run:
     spare: bool = False
     config: str = ""
     """Its config's id, if seedrace trained it."""
+    failure: str | None = None
 
 
 @dataclass
@@ -70,6 +71,8 @@ class Runs:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Whatever the source holds that is not a run is named here."""
+    raced: bool = False
+    """Whether they come from sweeps, where it is no news that a config was dropped."""
 
 
 def places_text(places: Sequence[Place]) -> str:

@@ -33,7 +33,7 @@ def shared(sweeps: Sequence[StoredSweep], key: str) -> Any:
 
 def sweep_runs(sweeps: Sequence[StoredSweep]) -> Runs:
     """Runs that one sweep took over from another count once, or a config would be its own rival."""
-    found = Runs(" and ".join(sweep.label for sweep in sweeps), [], list(_warnings(sweeps)))
+    found = Runs(" and ".join(sweep.label for sweep in sweeps), [], list(_warnings(sweeps)), raced=True)
     trained = [(sweep, each) for sweep in sweeps for each in sweep.result.configs if _has_trained(each)]
     kept: dict[str, list[set[tuple[Any, ...]]]] = {}
     reused = set()
@@ -73,6 +73,7 @@ def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
             score=run.score,
             spare=run.spare,
             config=f"{sweep.label}/{config.id}",
+            failure=run.failure,
         )
 
 

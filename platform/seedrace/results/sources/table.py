@@ -10,7 +10,8 @@ from seedrace.race.state import RunState
 from seedrace.results.formatting import listing, plural
 from seedrace.results.sources.columns import Column, Sheet, read_sheet
 from seedrace.results.sources.curves import Curves, compared_steps, find_curves
-from seedrace.results.sources.names import param_value, unprefixed
+from seedrace.results.sources.exports import advice_for
+from seedrace.results.sources.names import UnknownName, param_value, unprefixed
 from seedrace.results.sources.runs import LARGEST_SCORE, STATES, Query, Run, Runs, outcome, places_text
 
 _NO_VALUE = re.compile(r"|[-\u2013\u2014?]+|<?n/?a>?|null|none|#[\w/]+[!?]?", re.IGNORECASE)
@@ -22,9 +23,13 @@ _SUMMARY = re.compile(
 
 
 def read_table_runs(path: Path, query: Query) -> Runs:
-    sheet = read_sheet(path, query)
+    try:
+        sheet = read_sheet(path, query)
+    except UnknownName as error:
+        raise InputError(f"{error} {advice_for(error.choices)}".strip()) from None
     if not query.by and not any(column.is_declared for column in sheet.columns):
-        raise InputError("Name the column that tells the configs apart, as in --by lr.")
+        advice = advice_for([column.name for column in sheet.columns])
+        raise InputError(advice or "Name the column that tells the configs apart, as in --by lr.")
     reader = _Reader(sheet)
     rows, skipped = [], defaultdict(list)
     for index, line in enumerate(sheet.lines):
