@@ -136,6 +136,12 @@ def test_of_two_runs_with_one_seed_the_longer_counts(tmp_path):
     )
 
 
+def test_the_progress_files_of_tune_trials_stand_for_their_folders(tmp_path):
+    for run in RUNS:
+        tune(tmp_path, *run)
+    assert summary(compare(*tmp_path.glob("*/progress.csv"), metric="return", by=["lr"])) == EXPECTED
+
+
 def test_a_tune_trial_that_failed_puts_its_config_out(tmp_path):
     for run in RUNS:
         tune(tmp_path, *run)

@@ -12,7 +12,7 @@ from seedrace.record.store import Store
 from seedrace.results.compare import Mode, rank
 from seedrace.results.formatting import listing
 from seedrace.results.model import Ranking
-from seedrace.results.sources.folders import read_folders
+from seedrace.results.sources.folders import read_folders, trial_folder
 from seedrace.results.sources.runs import Query, Runs
 from seedrace.results.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.results.sources.table import read_table_runs
@@ -35,7 +35,7 @@ def compare(
     if not (given or experiment or uri):
         raise InputError("Give a table, a folder of runs, sweep folders, or an MLflow --experiment.")
     sweeps = _sweeps([source for source in given if _is_sweep(source)], metric, mode)
-    paths = [Path(source) for source in given if not _is_sweep(source)]
+    paths = [trial_folder(Path(source)) for source in given if not _is_sweep(source)]
     if sweeps:
         metric, mode = metric or shared(sweeps, "metric"), mode or shared(sweeps, "mode")
     if not metric:

@@ -41,6 +41,11 @@ class _Logged:
     params: dict[str, Any] = field(default_factory=dict)
 
 
+def trial_folder(path: Path) -> Path:
+    """The curve of a Tune trial stands for its folder, which has its params. Other paths are left alone."""
+    return path.parent if path.name in CURVE_FILES and (path.parent / "params.json").is_file() else path
+
+
 def read_folders(roots: Sequence[Path], query: Query) -> Runs:
     found = Runs(listing([str(root) for root in roots], 3), [])
     logs = {folder: log for root in roots for folder, log in _logs(root, query, found.warnings).items()}
