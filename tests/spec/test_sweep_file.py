@@ -79,6 +79,8 @@ def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
         ("samples: 1e9\nsearch:\n  noise: {uniform: [0, 1]}", 4, "limit is 10,000"),
         ("params: " + "[" * 5000, 3, "32 levels"),
         ("time_budget_s: 7200", 3, "'budget: 8h'"),
+        ("```", 3, "Remove the ```"),
+        ("// a remark\nsamples: 2", 4, "starts with #"),
         ("n_trials: 20", 3, "'samples'"),
         ("steps: 100", 3, "for a 'command'"),
         ("command: python train.py\nsteps: 100", 3, "not both"),
@@ -184,7 +186,7 @@ def test_json_means_what_it_means_in_json(value):
 
 def test_what_pythons_json_module_writes(check):
     params = {"note \U0001f680": "go \U0001f680", "limit": math.inf}
-    assert parse(json.dumps(params), "file").data == params
+    assert load_sweep({"trainer": "t", "iterations": 1, "params": params}).sweep.params == params
     written = {"name": "\U0001f680", "trainer": "toys:Toy", "iterations": 2, "params": {"note": "\U0001f680"}}
     assert check(json.dumps(written)) == seedrace.check(written)
     assert check(json.dumps(written))["sweep"]["params"] == {"note": "\U0001f680"}

@@ -176,7 +176,8 @@ def _range(kind: str, values: Any) -> list[Any]:
     if not numbers or len(values) != count or not all(abs(end) < 1e300 for end in values):
         takes_a_step = numbers and len(values) == 3 and count == 2 and f"q{kind}" in RANGES
         raise ValueError(
-            f"{kind} needs {'two' if count == 2 else 'three'} finite numbers, as in {{{kind}: [{form}]}}."
+            f"{kind} needs {'two' if count == 2 else 'three'} finite numbers with no quotes, "
+            f"as in {{{kind}: [{form}]}}."
             + (f" For a step, write {{q{kind}: {values}}}." if takes_a_step else "")
         )
     low, high, *_ = values

@@ -50,6 +50,8 @@ def search_of(parameter: dict[str, Any], *, grid: bool) -> tuple[Search, str | N
     _need_numbers(low, high, q)
     if shape == "inv_log_uniform":  # Its ends are logarithms of 1 / x.
         low, high = -high, -low
+    if shape == "log_uniform" and 0 < low < high <= 1:
+        change = f"{name} takes logarithms. If {low} and {high} are the values themselves, write those."
     if "log" in shape and shape not in _LOG_VALUES:
         low, high = (float(f"{math.exp(min(end, 700)):.6g}") for end in (low, high))
     if name == shape or q <= 0:

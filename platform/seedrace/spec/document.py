@@ -89,6 +89,10 @@ def _syntax_error(error: Exception, text: str, source: str) -> InputError:
     advice = "Check the indentation, brackets and quotes there."
     if "\t" in line:
         advice = "Indent with spaces, not tabs."
+    elif line.startswith("```"):
+        advice = "Remove the ``` lines around the sweep."
+    elif any(each.lstrip().startswith("//") for each in lines[: mark.line + 1]):
+        advice = "A comment starts with #, not with //."
     elif "${" in line:
         advice = "${...} is not expanded: write the value, or pass it with --set KEY=VALUE."
     elif "another document" in problem:

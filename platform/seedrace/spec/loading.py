@@ -128,7 +128,7 @@ def _from_mapping(source: Mapping[str, Any]) -> Document:
         raise ValueError(f"{value!r} is not plain data. Name code by its import path, as my_module:MyName")
 
     try:
-        text = json.dumps(dict(source), default=plain, allow_nan=False)
+        text = json.dumps(dict(source), default=plain)
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"The sweep cannot be stored: {error}.") from None
     document = parse(text, "sweep")
