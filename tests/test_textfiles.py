@@ -42,11 +42,13 @@ def test_short_text_with_symbols_is_never_taken_for_another_encoding(tmp_path_fa
         ("run.csv", "Did you mean 'runs.csv'"),
         ("runs.csv", "over the limit"),
         ("book.xlsx", "from a spreadsheet, as CSV"),
+        ("nul.csv", "not a text file"),
         (".", "Cannot read"),
     ],
 )
 def test_an_unreadable_file_is_explained(tmp_path, name, message):
     (tmp_path / "runs.csv").write_text("x" * 101)
+    (tmp_path / "nul.csv").write_text("a,b\n1,\0\n")
     (tmp_path / "book.xlsx").write_bytes(b"PK\x03\x04\x14\x00\x06\x00")
     with pytest.raises(InputError, match=message):
         read_text(tmp_path / name, limit_bytes=100)

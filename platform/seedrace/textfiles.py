@@ -44,9 +44,10 @@ def read_text(path: Path, *, limit_bytes: int) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
     if len(data) > limit_bytes:
         raise InputError(f"{path} is over the limit of {limit_bytes / 2**20:g} MiB. Is it the right file?")
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    encodings = _ENCODINGS if data[1:2] == b"\0" else _ENCODINGS[:-1]  # Nearly any bytes are valid UTF-16.
+    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
     for text in map(str, sorted(matches, key=lambda match: _ENCODINGS.index(match.encoding))):
-        if not re.search(r"[\0-\6]", text):
+        if "\0" not in text:
             return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
     raise InputError(f"{path} is not a text file. Save it as UTF-8 text; from a spreadsheet, as CSV.")
 

@@ -47,12 +47,23 @@ def with_id(table, name):
         CURVES.sample(frac=1, random_state=0),
         CURVES.rename(columns={"step": "time/total_timesteps", "seed": "random_seed"}),
         CURVES.rename(columns={"step": "Epoch", "seed": "run"}),
+        CURVES.assign(step=[f"{step:,}".replace(",", "\u202f") for step in CURVES["step"]]),
         CURVES.drop(columns="seed"),
         with_id(CURVES, "trial_id").rename(columns={"step": "training_iteration", "method": "config/method"}),
         with_id(CURVES, "run_id").rename(columns={"step": "_step"}).sort_values("_step"),
         pd.concat([CURVES, CURVES.assign(step=CURVES["step"] + 1, **{"return": None})]),
     ],
-    ids=["plain", "shuffled", "sb3", "numbered runs", "no seed", "tune", "wandb history", "sparse"],
+    ids=[
+        "plain",
+        "shuffled",
+        "sb3",
+        "numbered runs",
+        "thousands",
+        "no seed",
+        "tune",
+        "wandb history",
+        "sparse",
+    ],
 )
 def test_curves_are_scored_on_their_ends(compare, table):
     ranking = compare(table)

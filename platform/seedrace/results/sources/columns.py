@@ -52,7 +52,7 @@ class Column:
     @cached_property
     def is_numeric(self) -> bool:
         filled = [cell for cell in self.cells if cell]
-        return 2 * sum(bool(re.fullmatch(r"[-+\d.,eE ]+", cell)) for cell in filled) > len(filled)
+        return 2 * sum(bool(re.fullmatch(r"[-+\d.,eE'\s]+", cell)) for cell in filled) > len(filled)
 
     @property
     def is_declared(self) -> bool:
