@@ -39,7 +39,7 @@ pins: | $(UV)  ## The versions that resolve together with Isaac Lab
 	@touch $@
 
 .venv/.all: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) --editable '.[isaac,humanoid,video,postgres,dev]'
+	$(INSTALL) --editable '.[isaac,warp,humanoid,video,postgres,dev]'
 	@touch $@ .venv/.base
 
 .venv/pyvenv.cfg: | $(UV)

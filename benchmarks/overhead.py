@@ -1,4 +1,4 @@
-"""Whole process against whole process: seedrace, and Tune with its MLflowLoggerCallback.
+"""Whole process against whole process: seedrace, and stock Tune with and without its MLflowLoggerCallback.
 
 24 runs x 20 iterations x 20 metrics, each iteration a 50 ms sleep, with every metric arriving in SQLite.
 """
@@ -18,10 +18,22 @@ from sleeper import METRICS, Sleeper
 from seedrace import offline
 
 CONFIGS, SEEDS, ITERATIONS = 8, 3, 20
+SWEEP = {
+    "trainer": "sleeper:Sleeper",
+    "iterations": ITERATIONS,
+    "seeds": SEEDS,
+    "asha": False,
+    "search": {"quality": {"grid": list(range(CONFIGS))}},
+}
+RIVALS = {
+    "Tune, MLflow": ["mlflow"],
+    "Tune, MLflow, reuse_actors": ["mlflow", "reuse"],
+    "Tune, reuse_actors": ["reuse"],
+}
 HERE = Path(__file__).resolve().parent
 
 
-def plain_tune(folder: Path) -> None:
+def plain_tune(folder: Path, *options: str) -> None:
     offline.set_variables(offline.ray_head(folder / "home") | offline.MLFLOW | {"RAY_ADDRESS": "local"})
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
@@ -31,21 +43,27 @@ def plain_tune(folder: Path) -> None:
         for _ in range(ITERATIONS):
             tune.report(trainer.step())
 
-    callback = MLflowLoggerCallback(f"sqlite:///{folder}/tune.db", experiment_name="overhead")
+    callback = MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name="overhead")
     space = {"quality": tune.grid_search(range(CONFIGS)), "seed": tune.grid_search(range(SEEDS))}
-    settings = tune.RunConfig(storage_path=str(folder), callbacks=[callback], verbose=0)
-    tune.Tuner(train, param_space=space, run_config=settings).fit()
+    settings = tune.RunConfig(
+        storage_path=str(folder), callbacks=[callback] * ("mlflow" in options), verbose=0
+    )
+    reuse = tune.TuneConfig(reuse_actors="reuse" in options)
+    tune.Tuner(train, param_space=space, tune_config=reuse, run_config=settings).fit()
 
 
-def timed(name: str, arguments: list[str], folder: Path, database: str) -> float:
-    began = time.perf_counter()
-    with offline.variables({"PYTHONPATH": str(HERE)}):
+def timed(name: str, arguments: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder, offline.variables({"PYTHONPATH": str(HERE)}):
+        Path(folder, "sweep.json").write_text(
+            json.dumps(SWEEP | {"tracking": {"uri": "sqlite:///mlflow.db"}})
+        )
+        began = time.perf_counter()
         subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-    seconds = time.perf_counter() - began
-    with closing(sqlite3.connect(folder / database)) as connection:
-        (arrived,) = connection.execute(
-            "select count(*) from metrics where key glob 'metric*[0-9]'"
-        ).fetchone()
+        seconds, arrived = time.perf_counter() - began, 0
+        if (database := Path(folder, "mlflow.db")).exists():
+            with closing(sqlite3.connect(database)) as connection:
+                query = "select count(*) from metrics where key glob 'metric*[0-9]'"
+                (arrived,) = connection.execute(query).fetchone()
     print(
         f"{name:<28} {seconds:6.1f} s, {arrived} of {CONFIGS * SEEDS * ITERATIONS * METRICS} values in MLflow"
     )
@@ -53,18 +71,10 @@ def timed(name: str, arguments: list[str], folder: Path, database: str) -> float
 
 
 def main() -> None:
-    sweep = {"trainer": "sleeper:Sleeper", "iterations": ITERATIONS, "seeds": SEEDS, "asha": False}
-    sweep |= {
-        "search": {"quality": {"grid": list(range(CONFIGS))}},
-        "tracking": {"uri": "sqlite:///seedrace.db"},
-    }
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "sweep.json").write_text(json.dumps(sweep))
-        ours = timed("seedrace", ["-m", "seedrace", "run", "sweep.json"], folder, "seedrace.db")
-        theirs = timed("Tune + MLflowLoggerCallback", [str(HERE / "overhead.py"), name], folder, "tune.db")
-    print(f"seedrace is {theirs / ours:.1f} times as fast")
+    ours = timed("seedrace", ["-m", "seedrace", "run", "sweep.json"])
+    for name, options in RIVALS.items():
+        print(f"  {timed(name, [str(HERE / 'overhead.py'), *options]) / ours:.2f} times seedrace's time")
 
 
 if __name__ == "__main__":
-    plain_tune(Path(sys.argv[1])) if sys.argv[1:] else main()
+    plain_tune(Path.cwd(), *sys.argv[1:]) if sys.argv[1:] else main()

@@ -1,92 +1,61 @@
-"""How the driver's time per report, its memory and `status` grow with the sweep.
+"""How the driver's CPU time, its memory and `status` grow with the sweep, through a real Ray.
 
-The real dispatcher, record and summary are fed by made-up workers, with no Ray: what is measured is
-the part of the driver that could grow. Each size runs in a process of its own.
+The trainer does nothing, so all the time is overhead. Each size runs in a process of its own.
 """
 
+import json
+import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
-from seedrace.api.folders import open_record
-from seedrace.api.planning import plan_sweep
-from seedrace.record.events import Released, Reported, Session, Started
-from seedrace.record.recorder import Recorder
-from seedrace.record.store import Store
-from seedrace.results.stored import write_status
-from seedrace.results.summary import summarise
-from seedrace.runtime.dispatcher import Dispatcher
-from seedrace.runtime.messages import Idle
-from seedrace.spec.loading import load_sweep
-
-WORKERS, METRICS = 8, 50
+HERE = Path(__file__).resolve().parent
 SIZES = ((100, 20), (1000, 20), (4, 1000), (4, 10_000))
 """(configs, iterations)."""
-PULSES_PER_FLUSH = 10
-
-
-def simulate(recorder: Recorder) -> int:
-    """Returns how many reports there were."""
-    sweep = recorder.record.sweep
-    dispatcher, orders, reports = Dispatcher(sweep, recorder), {}, 0
-    for worker in map(str, range(WORKERS)):
-        dispatcher.hear(worker, Idle())
-    pulse = 0
-    while not dispatcher.is_over:
-        for worker, order in list(dispatcher.instruct()):
-            orders[worker] = order
-            dispatcher.hear(
-                worker, Started(order.run, recorder.record.race.run(*order.run).iteration, 0, "CPU")
-            )
-        for worker, order in list(orders.items()):
-            iteration = recorder.record.race.run(*order.run).iteration + 1
-            value = order.params["quality"] * iteration + order.seed / 7
-            metrics = {f"metric{index}": value + index for index in range(METRICS)}
-            dispatcher.hear(worker, Reported(order.run, iteration, 0, metrics))
-            reports += 1
-            if iteration == order.until:
-                dispatcher.hear(
-                    worker, Released(order.run, "finished" if iteration == sweep.iterations else "pending", 0)
-                )
-                dispatcher.hear(worker, Idle())
-                del orders[worker]
-        if (pulse := pulse + 1) % PULSES_PER_FLUSH == 0:
-            recorder.flush()
-    recorder.add(Session("finished", 0))
-    recorder.flush()
-    return reports
 
 
 def measure(configs: int, iterations: int, folder: Path) -> None:
-    keys = {"trainer": "sleeper:Sleeper", "iterations": iterations, "samples": configs}
-    planned = plan_sweep(load_sweep(keys | {"search": {"quality": {"uniform": [0, 1]}}}), starting=True)
-    store, memory = Store(folder), psutil.Process().memory_info().rss
-    recorder = Recorder(store, open_record(store, planned))
+    import seedrace.tune.driver  # Ray's import is not counted.
+
+    sweep = {
+        "trainer": "sleeper:Sleeper",
+        "iterations": iterations,
+        "samples": configs,
+        "params": {"sleep": 0},
+    }
+    # With no MLflow to reach, the mirror leaves the cores to the race.
+    sweep |= {"search": {"quality": {"uniform": [0, 1]}}, "tracking": {"uri": "none://"}}
     began = time.process_time()
-    reports = simulate(recorder)
-    per_report = (time.process_time() - began) / reports
-    memory = psutil.Process().memory_info().rss - memory
-    write_status(store, summarise(recorder.record, store))
+    reports = seedrace.run(sweep, folder, progress=False).compute.iterations
+    cpu = time.process_time() - began
+    events = [
+        json.loads(line) for file in folder.glob("journal/*.jsonl") for line in file.read_text().splitlines()
+    ]
+    stretches = sum(event.get("kind") == "started" for event in events)
 
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "seedrace", "status", folder], check=True, capture_output=True)
     status = time.perf_counter() - began
-    data = sum(file.stat().st_size for file in folder.glob("journal/*"))
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     print(
-        f"{configs:>7} {iterations:>10} {reports:>8} {per_report * 1e6:>11.0f} "
-        f"{memory / 2**20:>10.1f} {data / 2**20:>11.1f} {status:>8.2f}"
+        f"{configs:>7} {iterations:>10} {stretches:>9} {reports:>8} {cpu:>6.1f} "
+        f"{cpu / stretches * 1e3:>12.1f} {cpu / reports * 1e6:>11.0f} {memory:>10.0f} {status:>8.2f}"
     )
 
 
 def main() -> None:
-    print("configs iterations  reports us a report memory MiB journal MiB status s", flush=True)
+    print(
+        "configs iterations stretches  reports  CPU s ms a stretch us a report memory MiB status s",
+        flush=True,
+    )
+    path = os.pathsep.join(filter(None, (str(HERE), os.environ.get("PYTHONPATH"))))
     for size in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run([sys.executable, __file__, *map(str, size), folder], check=True)
+            command = [sys.executable, __file__, *map(str, size), folder]
+            subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Race reinforcement-learning configs across seeds, and name a winner only when the seeds support one.
 
-The names in `__all__`, with `seedrace.testing`, are the public API. They load on first use, so that
-a trainer can import this package on a machine that has no Ray or MLflow.
+The names in `__all__`, with `seedrace.tune` and `seedrace.testing`, are the public API. They load on
+first use, so that a trainer can import this package on a machine that has no Ray or MLflow.
 """
 
 from importlib import import_module
@@ -11,10 +11,11 @@ from seedrace.errors import Diverged, InputError, ParamError, SeedraceError
 from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, SweepInfo, Trainer
 
 if TYPE_CHECKING:
+    from seedrace.api.comparing import compare
     from seedrace.api.planning import check
     from seedrace.api.sweeps import extend, load, run
     from seedrace.race.replay import Replay, replay
-    from seedrace.results.model import ConfigResult, Result, RunResult
+    from seedrace.results.model import ConfigResult, Ranking, Result, RunResult
 
 __all__ = [
     "Clip",
@@ -24,6 +25,7 @@ __all__ = [
     "ParamError",
     "Plan",
     "Provisional",
+    "Ranking",
     "Replay",
     "Result",
     "RunContext",
@@ -32,6 +34,7 @@ __all__ = [
     "SweepInfo",
     "Trainer",
     "check",
+    "compare",
     "extend",
     "load",
     "replay",
@@ -39,14 +42,17 @@ __all__ = [
 ]
 
 _LAZY = {
+    "api.comparing": ("compare",),
     "api.planning": ("check",),
     "api.sweeps": ("extend", "load", "run"),
     "race.replay": ("Replay", "replay"),
-    "results.model": ("ConfigResult", "Result", "RunResult"),
+    "results.model": ("ConfigResult", "Ranking", "Result", "RunResult"),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "tune":
+        return import_module("seedrace.tune")
     for module, names in _LAZY.items():
         if name in names:
             return getattr(import_module(f"seedrace.{module}"), name)

@@ -14,8 +14,10 @@ from typing import Any, ClassVar
 
 import pytest
 
+from seedrace.errors import Diverged
 from seedrace.trainers.interface import RunContext
-from seedrace.trainers.registry import find_trainer, typed_params
+from seedrace.trainers.registry import find_trainer
+from seedrace.trainers.run import TrainerRun
 
 
 class TrainerContract:
@@ -34,18 +36,18 @@ class TrainerContract:
 
     @property
     def trainer_class(self) -> Any:
-        return find_trainer(self.trainer) if isinstance(self.trainer, str) else self.trainer
+        return find_trainer(self.trainer)
 
     @contextmanager
     def build(self, folder: Path, seed: int = 0) -> Iterator[Any]:
         folder.mkdir(exist_ok=True)
         run = RunContext(seed=seed, iterations=self.iterations, folder=folder)
-        trainer = self.trainer_class(typed_params(self.trainer_class, self.params), run)
-        try:
-            yield trainer
-        finally:
-            if hasattr(trainer, "close"):
-                trainer.close()
+        with TrainerRun(self.trainer_class, self.params, run) as built:
+            yield built.trainer
+
+    def poison(self, trainer: Any) -> None:
+        """Override this to put a NaN into the trainer's weights."""
+        pytest.skip("the contract has no poison()")
 
     def train(self, trainer: Any, iterations: int) -> list[dict[str, float]]:
         return [self._repeatable(trainer.step()) for _ in range(iterations)]
@@ -73,6 +75,8 @@ class TrainerContract:
         assert runs[0] != runs[2], "run.seed has no effect"
 
     def test_a_checkpoint_continues_the_run(self, tmp_path: Path) -> None:
+        if not hasattr(self.trainer_class, "save"):
+            pytest.skip("the trainer has no save()")
         written, moved = tmp_path / "written", tmp_path / "moved"
         written.mkdir()
         with self.build(tmp_path / "before") as trainer:
@@ -91,6 +95,13 @@ class TrainerContract:
 
     def _evaluation(self, trainer: Any) -> dict[str, float] | None:
         return self._repeatable(trainer.evaluate()) if hasattr(trainer, "evaluate") else None
+
+    def test_weights_that_are_not_finite_raise_diverged(self, tmp_path: Path) -> None:
+        with self.build(tmp_path) as trainer:
+            self.train(trainer, self.iterations - 1)
+            self.poison(trainer)
+            with pytest.raises(Diverged):
+                trainer.step()
 
     def test_export_writes_a_policy(self, tmp_path: Path) -> None:
         if not hasattr(self.trainer_class, "export"):

@@ -43,7 +43,8 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
     assert "the robot fell over" in runs["c02-s1"]["failure"]
     assert "_misbehave" in (sweep.out / "runs/c05-s1/output.log").read_text()
     _, mirrored = mlflow_runs(result["mlflow"])
-    assert [mirrored[key].info.status for key in ("c00-s0", "c02-s0", "c02-s1")] == [
+    cut = "c05-s0"  # It trained while its sibling hung. The others may be cut before they have a worker.
+    assert [mirrored[key].info.status for key in ("c00-s0", cut, "c02-s1")] == [
         "FINISHED",
         "KILLED",
         "FAILED",

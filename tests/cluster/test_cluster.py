@@ -75,7 +75,7 @@ def test_a_run_waits_for_memory_that_another_process_holds(tmp_path, head, on_he
     taken.write_text("20")
     (tmp_path / "fakes").mkdir()
     shutil.copy(Path(__file__).parents[1] / "support/fake_pynvml.py", tmp_path / "fakes/pynvml.py")
-    faked = ["env", f"PYTHONPATH={tmp_path}/fakes", f"FAKE_GIB_TAKEN={taken}"]
+    faked = ["env", f"PYTHONPATH={tmp_path}/fakes", f"FAKE_GIB_TAKEN={taken}", "CUDA_VISIBLE_DEVICES=1,2"]
     with ray_node(
         head, tmp_path / "node.log", "--num-cpus=4", "--num-gpus=2", "--labels=cards=real", prefix=faked
     ):
@@ -83,7 +83,7 @@ def test_a_run_waits_for_memory_that_another_process_holds(tmp_path, head, on_he
         sweep = Sweep(tmp_path, on_head, seeds=1, resources=asked)
         with sweep.started() as driver:
             sweep.wait_for(lambda result: runs_of(result)["c00-s0"]["activity"])
-            assert "8.0 GiB needed, 5.0 GiB free" in seedrace("status", sweep.out).stdout
+            assert "8.5 GiB needed, 3.5 GiB free" in seedrace("status", sweep.out).stdout
             assert not sweep.trace_file.exists()
             taken.write_text("2")
             run = runs_of(json.loads(driver.communicate()[0]))["c00-s0"]
@@ -166,6 +166,33 @@ def test_ray_train_cuts_stops_and_resumes_and_frees_every_gpu(tmp_path, on_head)
     assert weights == [200, 200] and not sweep.repeats()
     assert held(on_head) == (0, 0)
     assert_mirrored(result)
+
+
+def test_a_node_drained_under_ray_train_costs_only_the_iterations_since_the_checkpoint(
+    tmp_path, head, on_head
+):
+    """A pre-empted pod gets SIGTERM. Ray Train would then run the same stretch again from its start."""
+    gate, flags = tmp_path / "gate", ("--num-cpus=1", "--labels=pool=drained")
+    asked = {"engine": "train", "labels": {"pool": "drained"}}
+    sweep = Sweep(
+        tmp_path,
+        on_head,
+        iterations=500,
+        seeds=1,
+        params={"gate": str(gate)},
+        checkpoint_every="1s",
+        resources=asked,
+    )
+    with ray_node(head, tmp_path / "first.log", *flags) as node, sweep.started() as driver:
+        sweep.wait_for(lambda result: result["compute"]["iterations"] > 12)
+        with ray_node(head, tmp_path / "second.log", *flags):
+            node.terminate()
+            node.wait()
+            gate.touch()
+            result = json.loads(driver.communicate()[0])
+    assert (result["state"], result["warnings"]) == ("finished", [])
+    assert len({line["pid"] for line in sweep.trace()}) == 2
+    assert all(iteration > 6 for *_, iteration in sweep.repeats())
 
 
 def test_a_failure_on_ray_train_frees_every_gpu(tmp_path, on_head):

@@ -18,11 +18,11 @@ from seedrace.record.state import SweepRecord, key_of
 from seedrace.record.store import Store
 from seedrace.results.model import ConfigResult, RunResult
 from seedrace.results.summary import summarise
-from seedrace.runtime.outcomes import clean_metrics
 from seedrace.spec.sweep import Sweep
 from seedrace.spec.writing import to_yaml
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.registry import find_trainer, typed_params
+from seedrace.trainers.run import clean_metrics
 
 EXPORT_FORMAT = 1
 
@@ -103,7 +103,7 @@ def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
         with choice.trainer(run, "evaluate", device) as trainer:
             seeded = "seed" in inspect.signature(trainer.evaluate).parameters
             calls = [trainer.evaluate(seed=k) for k in range(1, sets + 1)] if seeded else [trainer.evaluate()]
-        per_run[run.id] = [clean_metrics(call)[0] for call in calls]
+        per_run[run.id] = [clean_metrics(call).values for call in calls]
     means = {run_id: _means(results) for run_id, results in per_run.items()}
     # Seeds differ more than episodes do, so the interval is over seeds wherever there are several.
     samples = list(means.values()) if len(means) > 1 else next(iter(per_run.values()))

@@ -4,12 +4,20 @@ import math
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
+from typing import Any, TextIO
+
+import cloudpickle
 
 from seedrace.api.reports import write_html
-from seedrace.errors import SeedraceError
+from seedrace.cluster.logging import ray_output_to
+from seedrace.errors import InputError, SeedraceError
+from seedrace.execution import failures
+from seedrace.execution.interrupts import Interrupts
+from seedrace.execution.messages import Job
 from seedrace.race import scheduling
 from seedrace.race.state import Reopened
 from seedrace.record.events import Event, Session, SweepState
@@ -22,15 +30,23 @@ from seedrace.report.live import Display
 from seedrace.results.model import Result
 from seedrace.results.stored import completed, read_link, write_status
 from seedrace.results.summary import summarise
-from seedrace.runtime import failures
-from seedrace.runtime.interrupts import Interrupts
-from seedrace.runtime.noise import noise_to
 from seedrace.spec.sweep import Sweep
 from seedrace.tracking.sync_process import SyncProcess
 from seedrace.tracking.target import target_of
-from seedrace.trainers.registry import find_trainer
+from seedrace.trainers.registry import trainer_of, unimportable
 
 LOG_CHARACTERS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a session is run, as against what it trains."""
+
+    address: str | None = None
+    stream: TextIO | None = None
+    """For progress."""
+    callbacks: Sequence[Any] = ()
+    """Tune's."""
 
 
 @dataclass(frozen=True)
@@ -38,21 +54,24 @@ class Ending:
     result: Result
     error: SeedraceError | None = None
     by_keyboard: bool = False
+    stop_requested: bool = False
+    """By `seedrace stop`, and not by a signal."""
 
 
 class SweepSession:
     def __init__(
-        self, sweep: Sweep, store: Store, record: SweepRecord, lease: Lease, display: Display
+        self, sweep: Sweep, store: Store, record: SweepRecord, lease: Lease, display: Display, launch: Launch
     ) -> None:
         """`sweep` still has its credentials, which the record's copy has not."""
         self._sweep, self._store, self._record = sweep, store, record
         self._recorder = Recorder(store, record)
-        self._lease, self._display = lease, display
+        self._lease, self._display, self._launch = lease, display, launch
         self._interrupts = Interrupts(lease)
+        store.gives_up = lambda: self._interrupts.abort
         self._log, self._log_saved = StringIO(), 0
         self._next_update = -math.inf
 
-    def conduct(self, address: str | None, opening: Sequence[Event] = ()) -> Ending:
+    def run(self, opening: Sequence[Event] = ()) -> Ending:
         record, store = self._record, self._store
         target = target_of(store, record.header, self._sweep.tracking.uri)
         has_work = record.state != "finished" or bool(opening)
@@ -61,15 +80,15 @@ class SweepSession:
             with SyncProcess(store, target) as sync_process:
                 if record.state != "finished":
                     self._begin()
-                error = self._race(address, opening) if has_work else None
-                if self._lease.lost:
-                    raise SeedraceError(f"Another driver has taken over {store}, so this one has stopped.")
+                error = self._race(opening) if has_work else None
+                if self._lease.loss:
+                    raise self._lease.loss
                 error = self._publish() or error
                 sync_process.finish()
         else:
             error = self._publish()
         result = completed(summarise(record, store), store, driven=False)
-        return Ending(result, error, signal.SIGINT in self._interrupts.signals)
+        return Ending(result, error, signal.SIGINT in self._interrupts.signals, self._lease.stop_requested)
 
     def _begin(self, opening: Sequence[Event] = ()) -> None:
         record = self._record
@@ -81,11 +100,11 @@ class SweepSession:
         self._display.say(f"{'Resuming' if resumed else 'Starting'} {record.sweep.name} in {self._store}")
         self._progress(None, 0)
 
-    def _race(self, address: str | None, opening: Sequence[Event]) -> SeedraceError | None:
+    def _race(self, opening: Sequence[Event]) -> SeedraceError | None:
         error = None
         with self._interrupts:
             try:
-                self._drive(address, opening)
+                self._drive(opening)
             except SeedraceError as raised:
                 error = raised
         record = self._record
@@ -98,16 +117,26 @@ class SweepSession:
         self._recorder.add(Session("failed" if error else state, time.time(), str(error) if error else None))
         return error
 
-    def _drive(self, address: str | None, opening: Sequence[Event]) -> None:
-        trainer = find_trainer(self._sweep.trainer, Path(self._record.header.base))
-        with noise_to(self._log):
-            from seedrace.runtime.cluster import connect
-            from seedrace.runtime.driver import Driver
+    def _drive(self, opening: Sequence[Event]) -> None:
+        sweep, base = self._sweep, self._record.header.base
+        trainer, pickled = trainer_of(sweep, Path(base)), _pickled_trainer(sweep.trainer)
+        with ray_output_to(self._log, stdout=not self._launch.callbacks):
+            from seedrace.cluster.connection import connect
+            from seedrace.tune.driver import Driver
 
-            with connect(address) as cluster:
+            with connect(self._launch.address) as cluster:
                 self._interrupts.listen()
+                job = Job(
+                    sweep,
+                    self._store.uri,
+                    base,
+                    str(cluster.cwd),
+                    cluster.user_environment,
+                    cluster.embedded,
+                    pickled,
+                )
                 driver = Driver(
-                    self._sweep,
+                    job,
                     self._recorder,
                     cluster,
                     self._interrupts,
@@ -117,7 +146,7 @@ class SweepSession:
                 driver.preflight()
                 if opening:
                     self._begin(opening)
-                driver.drive()
+                driver.drive(self._launch.callbacks)
 
     def _progress(self, waiting: str | None, training: int) -> None:
         """A summary costs more as a sweep grows, so it is made less often: at most 5% of the time."""
@@ -131,15 +160,17 @@ class SweepSession:
         if training and (trained := result.compute.iterations):
             pace = result.compute.seconds / trained
             result.seconds_left = scheduling.iterations_left(self._record.race) * pace / training
-        write_status(self._store, result)
-        self._save_log()
+        # These are views, so a remote folder that is slow to answer must not hold the race up for them.
+        with suppress(*([] if self._store.local else [StorageError])):
+            write_status(self._store.without_retries(), result)
+            self._save_log(self._store.without_retries())
         self._display.update(completed(result, self._store, driven=True))
         self._next_update = began + max(0.9, 20 * (time.thread_time() - cpu))
 
-    def _save_log(self) -> None:
+    def _save_log(self, store: Store) -> None:
         if self._log.tell() > self._log_saved:
             self._log_saved = self._log.tell()
-            self._store.write("ray.log", redact(self._log.getvalue()[-LOG_CHARACTERS:]).encode())
+            store.write("ray.log", redact(self._log.getvalue()[-LOG_CHARACTERS:]).encode())
 
     def _publish(self) -> StorageError | None:
         store = self._store
@@ -148,7 +179,20 @@ class SweepSession:
             result = summarise(self._record, store)
             write_status(store, result)
             write_html(store, result, self._record)
-            self._save_log()
+            self._save_log(store)
         except StorageError as error:
             return error
         return None
+
+
+def _pickled_trainer(name: str) -> bytes | None:
+    """A trainer from a notebook or a script goes to the workers by value."""
+    if (trainer := unimportable(name)) is None:
+        return None
+    try:
+        return bytes(cloudpickle.dumps(trainer))
+    except Exception as error:  # Whatever the objects that it refers to raise.
+        raise InputError(
+            f"{name} cannot be sent to workers: {error}. It refers to something that cannot be pickled, "
+            "such as a lock or an open file. Create that inside the trainer."
+        ) from None

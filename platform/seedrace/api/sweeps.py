@@ -6,14 +6,15 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 from seedrace.api.folders import open_record, store_for
 from seedrace.api.planning import plan_sweep
-from seedrace.api.session import Ending, SweepSession
+from seedrace.api.session import Ending, Launch, SweepSession
 from seedrace.errors import InputError
 from seedrace.race.rules import MAX_SEEDS
 from seedrace.race.standings import standings
+from seedrace.race.state import Reopened
 from seedrace.record.events import Extended
 from seedrace.record.header import read_header
 from seedrace.record.lease import Lease, live_holder, request_stop
@@ -24,6 +25,7 @@ from seedrace.report.live import Display
 from seedrace.results.model import Result
 from seedrace.results.stored import read_result, read_status
 from seedrace.spec.loading import Source, load_sweep
+from seedrace.trainers.registry import with_named_trainer
 
 Out = str | os.PathLike[str]
 
@@ -35,17 +37,21 @@ def run(
     overrides: Iterable[str] = (),
     address: str | None = None,
     progress: bool = True,
+    callbacks: Iterable[Any] = (),
+    retry_failed: bool = False,
 ) -> Result:
     """Run a sweep file or dict, or resume it if `out` holds it already. `overrides` are as for `--set`.
 
+    `callbacks` are Tune's, and `retry_failed` gives the configs that went out another try.
     Bad input raises InputError. A sweep that fails or is stopped is returned with that state.
     """
-    return _result(conduct(sweep, out, overrides, address, sys.stderr if progress else None))
+    launch = Launch(address, sys.stderr if progress else None, _tune_callbacks(callbacks))
+    return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed))
 
 
 def extend(out: Out, seeds: int, *, address: str | None = None, progress: bool = True) -> Result:
     """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again."""
-    return _result(conduct_extension(out, seeds, address, sys.stderr if progress else None))
+    return _result(extend_session(out, seeds, Launch(address, sys.stderr if progress else None)))
 
 
 def load(out: Out) -> Result:
@@ -61,31 +67,38 @@ def _result(ending: Ending) -> Result:
     return ending.result
 
 
-def conduct(
-    source: Source, out: Out | None, overrides: Iterable[str], address: str | None, stream: TextIO | None
+def _tune_callbacks(callbacks: Iterable[Any]) -> list[Any]:
+    given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if wrong := [each for each in given if isinstance(each, type) or not hasattr(each, "on_trial_result")]:
+        raise InputError(f"{wrong[0]!r} is not an instance of ray.tune.Callback. Pass a list of those.")
+    return given
+
+
+def run_session(
+    source: Source, out: Out | None, overrides: Iterable[str], launch: Launch, *, retry_failed: bool = False
 ) -> Ending:
-    file = load_sweep(source, overrides)
+    file = load_sweep(with_named_trainer(source), overrides)
     store = store_for(out, file.sweep)
     planned = plan_sweep(file, starting=True)
-    with Display(stream) as display, Lease(store, display.say) as lease:
-        return SweepSession(planned.sweep, store, open_record(store, planned), lease, display).conduct(
-            address
-        )
+    with Display(launch.stream) as display, Lease(store, display.say) as lease:
+        record = open_record(store, planned)
+        opening = [Reopened(config.index) for config in record.race.configs if retry_failed and config.out]
+        return SweepSession(planned.sweep, store, record, lease, display, launch).run(opening)
 
 
-def conduct_extension(out: Out, seeds: int, address: str | None, stream: TextIO | None) -> Ending:
+def extend_session(out: Out, seeds: int, launch: Launch) -> Ending:
     store = Store(out)
     read_header(store)
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"--seeds is how many each config should end with, from 1 to {MAX_SEEDS}.")
-    with Display(stream) as display, Lease(store, display.say) as lease:
+    with Display(launch.stream) as display, Lease(store, display.say) as lease:
         record = SweepRecord.read(store)
         opening = _extension(record, seeds)
         if opening or record.state != "finished":
             _check_trainable(record)
         else:
             display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
-        return SweepSession(record.sweep, store, record, lease, display).conduct(address, opening)
+        return SweepSession(record.sweep, store, record, lease, display, launch).run(opening)
 
 
 def _check_trainable(record: SweepRecord) -> None:

@@ -1,17 +1,19 @@
 """The command line: parse, call, print. Commands import what they need, so that `--help` is quick."""
 
+import signal
 import sys
 
 import typer
 
-from seedrace.cli import policies, results, rollouts, sweeps
+from seedrace.cli import policies, repair, results, sweeps, trainers
 from seedrace.cli.output import complain, paths_as_input
+from seedrace.cli.streams import lost_output, open_stream
 from seedrace.errors import InputError, SeedraceError
 
 _PANELS = {
-    "Race": (sweeps.init, sweeps.check, sweeps.run, sweeps.status, sweeps.stop, sweeps.extend),
+    "Race": (sweeps.init, sweeps.check, sweeps.run, sweeps.status, sweeps.stop, sweeps.extend, repair.repair),
     "Compare": (results.report, results.ui, results.sync, results.compare),
-    "Use": (policies.eval_, policies.play, policies.export, policies.leader, rollouts.rollouts),
+    "Use": (policies.eval_, policies.play, policies.export, policies.leader, *trainers.COMMANDS),
 }
 
 app = typer.Typer(
@@ -26,11 +28,19 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.stdout = open_stream(1, sys.stdout.encoding, is_output=True)
+    sys.stderr = open_stream(2, sys.stderr.encoding, is_output=False)
     try:
         with paths_as_input():
             app(prog_name="seedrace")
     except SeedraceError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as done:
+        sys.stdout.flush()
+        if done.code or not lost_output:
+            raise
+        if isinstance(lost_output[0], BrokenPipeError):  # As in `seedrace report | head`.
+            sys.exit(128 + signal.SIGPIPE)
+        complain(f"Cannot write to standard output: {lost_output[0].strerror}. Send it somewhere else.")
+        sys.exit(1)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from seedrace.cli.streams import open_stream
 from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
 
@@ -50,7 +51,7 @@ class Output:
 def output(as_json: bool) -> Iterator[Output]:
     """Whatever trainers and simulators print meanwhile, from Python or from C, goes to standard error."""
     sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as stream:
+    with open_stream(os.dup(1), "utf-8", is_output=True, owned=True) as stream:
         os.dup2(2, 1)
         printer = Output(stream, as_json)
         try:

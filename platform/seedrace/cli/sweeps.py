@@ -80,13 +80,23 @@ def run(
     ] = None,
     overrides: Overrides = None,
     address: Address = None,
+    retry_failed: Annotated[
+        bool,
+        typer.Option("--retry-failed", help="Give the configs that went out another try, and judge again."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Start a sweep, or resume it if its folder holds it already."""
-    from seedrace.api.sweeps import conduct
+    from seedrace.api.session import Launch
+    from seedrace.api.sweeps import run_session
 
     with output(as_json) as out:
-        _conclude(conduct(file, folder, overrides or (), address, out.for_people), out)
+        _conclude(
+            run_session(
+                file, folder, overrides or (), Launch(address, out.for_people), retry_failed=retry_failed
+            ),
+            out,
+        )
 
 
 def extend(
@@ -96,10 +106,11 @@ def extend(
     as_json: Json = False,
 ) -> None:
     """Give the leader and its unbeaten rivals more seeds, and judge again."""
-    from seedrace.api.sweeps import conduct_extension
+    from seedrace.api.session import Launch
+    from seedrace.api.sweeps import extend_session
 
     with output(as_json) as out:
-        _conclude(conduct_extension(folder, seeds, address, out.for_people), out)
+        _conclude(extend_session(folder, seeds, Launch(address, out.for_people)), out)
 
 
 def _conclude(ending: "Ending", out: Output) -> None:

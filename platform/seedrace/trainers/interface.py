@@ -18,6 +18,7 @@ class Trainer(Protocol):
     Optional class attributes:
       `metric`, `mode`   what to rank on when the sweep file does not say
       `uses_gpu`         true: take a GPU when the sweep file asks for none and the cluster has one
+      `own_process`      true: it trains in a child process, so the worker leaves the GPU alone
       `plan(sweep)`      a classmethod from `SweepInfo` to `Plan`, called before anything trains
 
     Optional on an instance:
@@ -25,6 +26,7 @@ class Trainer(Protocol):
                          0 is the set used while training. It does not disturb training.
       `export(folder)`   writes the policy; may return a JSON-ready description of its inputs and outputs
       `play(seed=0)`     a `Clip` of the policy
+      `load_policy(folder)` a cheaper `load`, used before `evaluate`, `play` and `export`
       `reseed(seed)`     called after `load` on a clone, if `load` restores random state
       `close()`          frees what the worker's next run needs
       `reusable`         false: the next run needs a fresh process
@@ -85,6 +87,8 @@ class RunContext:
     """Shared by every run on this machine, for work worth doing once. It may not exist yet."""
     base: Path = Path()
     """The sweep file's folder."""
+    purpose: Literal["train", "evaluate", "play", "export"] = "train"
+    """What the trainer is built for. Unless it is "train", `step` is never called."""
     ending: threading.Event = field(default_factory=threading.Event, repr=False)
     """Set when the run is cut or the sweep stops. A run that cannot pause may then raise `Interrupted`."""
     listener: Callable[[Notice], None] = field(default=lambda notice: None, repr=False)

@@ -1,6 +1,7 @@
 """Keeping data-parallel ranks in step. Outside a process group every function does nothing."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -28,3 +29,11 @@ def average(tensors: Iterable[torch.Tensor]) -> None:
     flat /= _size()
     for part, mean in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
         part.copy_(mean.view_as(part))
+
+
+def gather(value: Any) -> list[Any]:
+    """Every rank's value, on every rank."""
+    values = [value] * _size()
+    if _size() > 1:
+        dist.all_gather_object(values, value)
+    return values

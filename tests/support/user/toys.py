@@ -20,7 +20,7 @@ class Toy:
         quality: float = 1
         noise: float = 0.01
         sleep: float = 0
-        fault: Literal["raise", "oom", "nan", "hang", "die", "die_once"] | None = None
+        fault: Literal["raise", "raise_once", "oom", "nan", "hang", "die", "die_once"] | None = None
         fault_at: int = 2
         fault_seeds: list[int] | None = None
         trace: Path | None = None
@@ -61,9 +61,11 @@ class Toy:
         return self.params.quality * self.iteration / self.run.iterations + noise
 
     def _misbehave(self, score):
-        died = self.run.folder / "died"
+        died, raised = self.run.folder / "died", Path(f"{self.params.trace}-raised-{self.run.rank}")
         match self.params.fault:
-            case "raise":
+            case "raise" | "raise_once" if self.params.fault == "raise" or not raised.exists():
+                if self.params.fault == "raise_once":
+                    raised.touch()
                 raise ValueError("the robot fell over")
             case "oom":
                 return bytearray(1 << 50)
@@ -144,6 +146,9 @@ class Parallel(Toy):
         return metrics | {"weight": self.weight}
 
     def save(self, folder):
+        from seedrace.trainers.parallel import gather
+
+        assert len(gather(None)) == self.run.world_size  # A collective, as FSDP needs in a save.
         super().save(folder)
         (folder / "weight.json").write_text(json.dumps(self.weight.item()))
 

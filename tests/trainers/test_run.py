@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from seedrace import Provisional
-from seedrace.runtime.outcomes import clean_metrics, failure_of
+from seedrace.execution.failures import of_exception
 from seedrace.testing import TrainerContract
 from seedrace.tracking.names import Names
+from seedrace.trainers.run import Metrics, clean_metrics
 from toys import Toy
 
 
@@ -17,15 +18,15 @@ def test_scalars_of_any_kind_are_numbers_and_the_rest_is_named():
         "e": Provisional(2),
     }
     returned |= {"text": "1.5", "vector": np.ones(2), "tensor": torch.ones(2), "none": None}
-    assert clean_metrics(returned) == (
+    assert clean_metrics(returned) == Metrics(
         {"a": 0.5, "b": 1, "c/d": 1, "e": 2},
         ("e",),
-        ["text", "vector", "tensor"],
+        ("text", "vector", "tensor"),
     )
 
 
 def test_torch_running_out_of_memory_is_named():
-    assert failure_of(torch.OutOfMemoryError("CUDA out of memory."), "log").name == "out of memory"
+    assert of_exception(torch.OutOfMemoryError("CUDA out of memory."), 1, "log").name == "out of memory"
 
 
 def test_names_that_mlflow_refuses_stay_apart():

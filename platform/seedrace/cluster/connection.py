@@ -3,32 +3,29 @@
 import os
 import secrets
 import socket
-import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
 import ray
-from ray._private import ray_constants, services
-from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 from ray.tune import TuneError
 
 from seedrace import offline
+from seedrace.cluster import ray_internals
+from seedrace.cluster.autoscaler import node_groups
+from seedrace.cluster.gpu import card_sizes
+from seedrace.cluster.resources import NODE_LABEL, Node
 from seedrace.errors import InputError, SeedraceError
 from seedrace.record import header
 from seedrace.record.store import StorageError, Store
 from seedrace.redaction import redact
-from seedrace.runtime.autoscaler import node_groups
-from seedrace.runtime.gpu import card_sizes
-from seedrace.runtime.resources import NODE_LABEL, Node
 
 HEAD = "node:__internal_head__"
 OBJECT_STORE_BYTES = 256 << 20
@@ -41,7 +38,8 @@ class Cluster:
     """The driver's, from before it joined."""
     embedded: bool = False
     user_environment: dict[str, str | None] = field(default_factory=dict)
-    _cards: dict[str, list[int]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    _cards: dict[str, list[int | None]] = field(default_factory=dict)
 
     def nodes(self, *, measure_cards: bool) -> list[Node]:
         live = []
@@ -49,7 +47,8 @@ class Cluster:
             node_id = node["NodeID"]
             if measure_cards and node["Resources"].get("GPU") and node_id not in self._cards:
                 with suppress(ray.exceptions.RayError):  # It has just died, or will be asked again.
-                    self._cards[node_id] = on_node(node_id, card_sizes)
+                    count = int(node["Resources"]["GPU"])
+                    self._cards[node_id] = on_node(node_id, _measure, count, in_place=self.embedded)
             labels = node["Labels"] | {NODE_LABEL: node_id}
             live.append(
                 Node(node["NodeManagerHostname"], node["Resources"], labels, self._cards.get(node_id, []))
@@ -61,11 +60,23 @@ class Cluster:
         if self.embedded:
             return []
         head = next(node for node in ray.nodes() if node["Alive"] and HEAD in node["Resources"])
-        return list(on_node(head["NodeID"], node_groups))
+        try:
+            return list(on_node(head["NodeID"], node_groups))
+        except (ImportError, AttributeError) as error:
+            self.warnings.append(
+                f"This Ray hides its autoscaler's node groups ({error}), so only live nodes count."
+            )
+            return []
 
 
-def on_node(node_id: str, function: Any, *arguments: Any) -> Any:
-    if node_id == ray.get_runtime_context().get_node_id():
+def _measure(gpus: int) -> list[int | None]:
+    """NVML lists every card, also those that the node's Ray was told not to use."""
+    return card_sizes((ray_internals.node_gpu_ids() or list(map(str, range(gpus))))[:gpus])
+
+
+def on_node(node_id: str, function: Any, *arguments: Any, in_place: bool = True) -> Any:
+    """`in_place` lets the driver's own node be served by the driver, with its own environment."""
+    if in_place and node_id == ray.get_runtime_context().get_node_id():
         return function(*arguments)
     task = ray.remote(num_cpus=0, label_selector={NODE_LABEL: node_id})(function)
     return ray.get(task.remote(*arguments), timeout=60)
@@ -143,7 +154,7 @@ def _embedded() -> Iterator[Cluster]:
     others = set(me.children())
     with tempfile.TemporaryDirectory(prefix="seedrace-") as home, _private_settings():
         try:
-            with offline.variables(offline.ray_head(Path(home))) as user_environment:
+            with offline.variables(offline.ray_head(Path(home))) as user_environment, _start_explained():
                 ray.init(
                     address="local",
                     include_dashboard=False,
@@ -157,24 +168,31 @@ def _embedded() -> Iterator[Cluster]:
 
 
 @contextmanager
+def _start_explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        traceback.print_exc()
+        if "AF_UNIX" in str(error):
+            raise InputError(
+                "Ray cannot start, because the path of its temporary folder is too long for a socket. "
+                "Set RAY_TMPDIR to a short one, as in RAY_TMPDIR=/tmp."
+            ) from None
+        raise SeedraceError(
+            f"Ray did not start: {str(error).strip().partition(chr(10))[0].rstrip('.')}. Check that "
+            f"{os.environ.get('RAY_TMPDIR') or tempfile.gettempdir()} can be written and has room, or set "
+            "RAY_TMPDIR; ray.log has more."
+        ) from None
+
+
+@contextmanager
 def _private_settings() -> Iterator[None]:
     settings = {
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # The machine's other users can reach loopback too.
         "RAY_enable_metrics_collection": "0",
         "RAY_worker_niceness": "0",  # At Ray's own 15, any other program on a laptop starves the training.
     }
-    with offline.variables(settings), ExitStack() as stack:
-        # Ray reads its token and these two variables once in a process, which may be long before a sweep.
-        for name in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
-            stack.enter_context(patch.object(ray_constants, name, False))
-        tokens = AuthenticationTokenLoader.instance()
-        tokens.reset_cache()
-        stack.callback(tokens.reset_cache)
-        if sys.platform == "linux":
-            # A signal to the driver's process group must leave Ray up for the last checkpoints. Only on
-            # Linux do Ray's processes still die with the driver when they are outside its group.
-            apart = partial(services.ConsolePopen, start_new_session=True)
-            stack.enter_context(patch.object(services, "ConsolePopen", apart))
+    with offline.variables(settings), ray_internals.private_head():
         yield
 
 

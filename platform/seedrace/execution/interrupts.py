@@ -27,6 +27,11 @@ class Interrupts:
         """End now."""
         return self.signals.count(signal.SIGINT) > 1 or self._lease.lost
 
+    @property
+    def lost_folder(self) -> bool:
+        """Nothing more may be written."""
+        return self._lease.lost
+
     def __enter__(self) -> "Interrupts":
         self.listen()
         return self

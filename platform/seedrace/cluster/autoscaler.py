@@ -9,16 +9,26 @@ import psutil
 import ray
 from ruamel.yaml import YAML
 
-from seedrace.runtime.resources import Node
+from seedrace.cluster import ray_internals
+from seedrace.cluster.resources import Node
 
 UNLIMITED = 1000
 
 
 def node_groups() -> list[Node]:
     """Call it on the head's node. Empty if there is no autoscaler."""
-    config = _from_cluster_launcher() or _from_kuberay() or _from_platform()
+    return groups_of(_from_cluster_launcher() or _from_kuberay() or _from_platform())
+
+
+def groups_of(config: Mapping[str, Any]) -> list[Node]:
+    """From Ray's autoscaling config."""
     groups = [
-        Node(name, group.get("resources") or {}, count=group.get("max_workers", config.get("max_workers", 0)))
+        Node(
+            name,
+            group.get("resources") or {},
+            group.get("labels"),
+            count=group.get("max_workers", config.get("max_workers", 0)),
+        )
         for name, group in config.get("available_node_types", {}).items()
     ]
     return [group for group in groups if group.count]
@@ -36,25 +46,16 @@ def _from_cluster_launcher() -> Mapping[str, Any]:
 
 def _from_kuberay() -> Mapping[str, Any]:
     name, namespace = os.environ.get("RAY_CLUSTER_NAME"), os.environ.get("RAY_CLUSTER_NAMESPACE")
-    if not name or not namespace:
-        return {}
-    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
-
-    try:
-        cluster = node_provider.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
-    except OSError:  # Only a head that has an autoscaler may read its RayCluster.
-        return {}
-    return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster)
+    return ray_internals.kuberay_config(name, namespace) if name and namespace else {}
 
 
 def _from_platform() -> Mapping[str, Any]:
     """A managed platform may report its groups to Ray, where Ray Data and Ray Train look for them."""
-    reported = ray._private.state.state.get_cluster_config()
     groups = {
         group.name: {
             "resources": dict(group.resources),
             "max_workers": UNLIMITED if group.max_count < 0 else group.max_count,
         }
-        for group in (reported.node_group_configs if reported else ())
+        for group in ray_internals.reported_node_groups()
     }
     return {"available_node_types": groups}

@@ -1,3 +1,0 @@
-from seedrace.cli.trainers import COMMANDS
-
-(rollouts,) = COMMANDS

@@ -1,0 +1,1 @@
+"""A live race with no Ray: what the driver decides, and what a worker does with a run."""

@@ -1,0 +1,131 @@
+"""Naming a run's failure, and deciding when failed runs are the sweep's own."""
+
+import re
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from seedrace.errors import Diverged, SeedraceError
+from seedrace.race.state import BROKEN, Run
+from seedrace.record.events import Failure
+from seedrace.record.state import SweepRecord, key_of
+from seedrace.redaction import redact
+from seedrace.trainers.run import storable
+
+WATCHED_RUNS = 64
+ENOUGH_RUNS, ENOUGH_CONFIGS = 5, 4
+"""To blame the sweep and not its configs. Twice as many must diverge, as some do in any wide search."""
+
+_MEMORY_HINT = "Use a smaller batch or fewer environments, or ask for more under resources."
+_DIVERGENCE_HINT = "Lower the learning rate, or narrow its range."
+
+
+def of_exception(error: BaseException, iteration: int, log: str) -> Failure:
+    text = storable(redact(str(error).strip()))[:2000]
+    if isinstance(error, Diverged):
+        what = text.rstrip(".") or "its numbers were no longer finite"
+        return Failure("diverged", f"{what} (iteration {iteration})", _DIVERGENCE_HINT)
+    if isinstance(error, SeedraceError):
+        return Failure("exception", text, f"The run's output is in {log}.")
+    message = f"{type(error).__name__}: {text}".removesuffix(": ")
+    exhausted = any(words in message.lower() for words in ("out of memory", "outofmemory", "allocate memory"))
+    if exhausted or isinstance(error, MemoryError):
+        return Failure("out of memory", message, _MEMORY_HINT)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = storable(f"{Path(frame.filename).name}:{frame.lineno}")
+    return Failure("exception", message, f"Raised at {place}; see {log}.")
+
+
+def diverged(metric: str, value: float, iteration: int) -> Failure:
+    return Failure("diverged", f"{metric} was {value} at iteration {iteration}", _DIVERGENCE_HINT)
+
+
+def never_finite(metric: str) -> Failure:
+    return Failure(
+        "diverged",
+        f"{metric} was nan whenever it was reported",
+        f"If no episode had ended yet, raise 'iterations'. Otherwise: {_DIVERGENCE_HINT.lower()}",
+    )
+
+
+def no_score(metric: str) -> Failure:
+    return Failure("no score", f"it never reported {metric}", "Check 'metric', or train longer.")
+
+
+def timed_out(seconds: float) -> Failure:
+    return Failure(
+        "timeout",
+        f"the run passed its {seconds:g} s",
+        "Raise 'timeout' or lower 'iterations'. If a step hung, the run's output.log shows where.",
+    )
+
+
+def out_of_memory() -> Failure:
+    return Failure("out of memory", "Ray ended it for want of memory, even alone on its node", _MEMORY_HINT)
+
+
+def is_memory_kill(reason: str) -> bool:
+    return "OutOfMemoryError" in reason or "low on memory" in reason
+
+
+def worker_died(deaths: int, reason: str) -> Failure:
+    return Failure(
+        "worker died",
+        f"its process ended {deaths} times in a row. Ray said: {last_lines(reason)}",
+        "Look in the run's output.log for a crash, and in the system's log for the out-of-memory killer.",
+    )
+
+
+def last_lines(reason: str) -> str:
+    """The end of Ray's message, without its list of what may kill a process."""
+    lines = redact(reason).partition("Some common causes")[0].partition("There are some potential")[0]
+    return storable(" ".join(" ".join(lines.strip().splitlines()[-3:]).split())[-600:])
+
+
+def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError | None:
+    """The error to stop with, if the runs that started first all failed the same way.
+
+    It goes by the order of starting: with many workers, the quick failures of a few bad configs all
+    arrive before any good config's result.
+    """
+    failed: list[Run] = []
+    for run in (run for run in first_runs if run.state != "cut"):
+        if run.state not in BROKEN:
+            return None
+        failed.append(run)
+        found = [failure for each in failed if (failure := record.logs[key_of(each)].failure)]
+        if len({re.sub(r"\d[\w.+-]*", "", f"{each.name}{each.message}") for each in found}) > 1:
+            return None
+        times = 2 if run.state == "diverged" else 1
+        if (
+            len(failed) >= times * ENOUGH_RUNS
+            and len({each.config for each in failed}) >= times * ENOUGH_CONFIGS
+        ):
+            text = f"The first {len(failed)} runs all failed the same way. {describe(found[0])}"
+            return None if any(each.state == "finished" for each in first_runs) else SeedraceError(text)
+    return None
+
+
+def of_resume(record: SweepRecord, failed: Mapping[int, Failure]) -> SeedraceError | None:
+    """The error to end with, if a sweep that once trained has lost its last configs without one iteration.
+
+    Its machine or its code has changed, so the race must stay open. One bad config may just have been
+    left till last, and those that fail a second try stay out, unless nobody else is left.
+    """
+    others_left = any(config.contending for config in record.race.configs)
+    if not record.metrics or not failed or (others_left and len(failed.keys() - record.reopened) < 2):
+        return None
+    first = next(iter(failed.values()))
+    return SeedraceError(f"This sweep trained before, and now no run could. {describe(first)}")
+
+
+def of_restore(run_id: str, reason: str) -> SeedraceError:
+    """A run that was built before and cannot be restored says nothing about its config."""
+    return SeedraceError(
+        f"{run_id} cannot go on from its checkpoint. {reason} Mend the cause and run the same command, or "
+        f"remove runs/{run_id}/checkpoints from the sweep folder to train that run again."
+    )
+
+
+def describe(failure: Failure) -> str:
+    return f"{failure.name.capitalize()}: {failure.message.rstrip('.')}. {failure.hint}"

@@ -1,0 +1,317 @@
+"""One run in one worker, from its checkpoint to its end, its cut, or a rung where it must wait."""
+
+import faulthandler
+import gc
+import math
+import re
+import sys
+import threading
+import time
+import traceback
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from seedrace.execution import failures, process_state, process_tree
+from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
+from seedrace.execution.worker import WorkerContext
+from seedrace.race.state import RunState
+from seedrace.record import checkpoints
+from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Started
+from seedrace.record.runfiles import RunFiles, log_name
+from seedrace.record.store import StorageError, has_no_room, is_disk_full
+from seedrace.redaction import redact
+from seedrace.trainers.interface import Interrupted, Notice, RunContext
+from seedrace.trainers.run import TrainerRun, checkpoint_interval, storable
+
+GPU_PATIENCE_SECONDS = 30
+"""After this the run is handed back, in case another worker's GPU has room."""
+HANG_SECONDS = 2
+"""A step that is still going this long after the timeout ends its process."""
+CLOSE_SECONDS = 60
+SLOW_SAVE_SECONDS = 1
+_PEER_DIED = re.compile(
+    r"(closed|reset) by peer|gloo/transport|nccl(Remote|System)Error|communicator was aborted|Dist\w*Error"
+)
+
+
+class Stretch:
+    """Call `step` until `paused`. Whatever happens to the run is sent to the driver, and never raised."""
+
+    def __init__(self, worker: WorkerContext, task: Task, send: Callable[[Message], None]) -> None:
+        self._worker, self._task, self._send, self._sweep = worker, task, send, worker.sweep
+        self._stack, self._ending = ExitStack(), threading.Event()
+        self._signal: StopSignal | None = None
+        self._files: RunFiles | None = None
+        self._run: TrainerRun | None = None
+        self._said: set[str] = set()
+        self._earlier_children = process_tree.children()
+        self._can_pause, self._has_value, self._restoring = True, False, False
+        self._seconds_before = self._began = self._saved_at = self._save_seconds = self._card_read_at = 0.0
+        self.iteration = 0
+        self.paused = False
+        """The run has been given back to the driver."""
+        self.error: str | None = None
+        """Why it ended, if by an exception or a timeout."""
+        self.reusable = True
+        """Whether this process can take another run."""
+
+    def stop(self, signal: StopSignal) -> None:
+        """May be called from any thread."""
+        self._signal = signal
+        self._ending.set()
+
+    def go_on(self, task: Task) -> None:
+        """Past the rung at which the run paused."""
+        self._task, self.paused = task, False
+        self._start()
+
+    def step(self) -> Reported | None:
+        """One iteration, after building the trainer if need be. None if the run paused without one."""
+        try:
+            if self._files is None and not self._open():
+                self.paused, self.reusable = True, False
+                return None
+            return self._iterate()
+        except Interrupted:
+            self._release("cut" if self._signal == "drop" else "pending")
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            self._fail(error)
+        return None
+
+    def close(self) -> None:
+        faulthandler.dump_traceback_later(CLOSE_SECONDS, file=2, exit=True)
+        try:
+            if self._run:
+                self.reusable &= self._run.reusable
+                self._run.close()
+        except (Exception, SystemExit):
+            traceback.print_exc()
+            self.reusable = False
+        faulthandler.cancel_dump_traceback_later()
+        self._run = None
+        self._free_resources()
+        self._stack.close()
+
+    def _free_resources(self) -> None:
+        if self._worker.device != "cpu" or process_tree.started_since(self._earlier_children):
+            gc.collect()  # A DataLoader ends its own processes when it is collected.
+            if left := process_tree.started_since(self._earlier_children):
+                process_tree.end(left)
+                self.reusable = False  # A pool that a module keeps would be broken for the next run.
+            if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+                torch.cuda.empty_cache()
+
+    def _open(self) -> bool:
+        self._files = RunFiles(self._worker.store, self._task.run_id, self._worker.rank)
+        self._stack.callback(self._files.close)
+        self._stack.callback(self._files.publish)
+        self._stack.enter_context(process_state.output_to(self._files.log))
+        self._stack.enter_context(process_state.restored())
+        if not self._wait_for_gpu_memory():
+            return False
+        self._restore(self._files.folder)
+        self._has_value = (self._task.first_value or math.inf) <= self.iteration
+        self._saved_at = time.monotonic()
+        return True
+
+    def _wait_for_gpu_memory(self) -> bool:
+        worker, deadline = self._worker, time.monotonic() + GPU_PATIENCE_SECONDS
+        while shortages := list(filter(None, worker.gather(worker.shortage()))):
+            self._note(Notice("status", shortages[0]))
+            if worker.gather(bool(self._signal) or time.monotonic() > deadline)[0]:
+                return False
+            time.sleep(1)
+        return True
+
+    def _restore(self, files: Path) -> None:
+        """From the newest checkpoint that is whole on every rank, or else from the start."""
+        worker = self._worker
+        for saved in reversed(self._task.checkpoints):
+            own = checkpoints.rank_path(saved.path, worker.rank)
+            # A sweep may resume with more ranks than it was saved with.
+            with checkpoints.opened(worker.store, own if worker.store.names(own) else saved.path) as folder:
+                if all(worker.gather(folder is not None)) and folder:
+                    self.iteration, self._seconds_before = saved.iteration, saved.seconds
+                    self._restoring = True
+                    self._build(files).load(folder, saved.iteration)
+                    self._restoring = False
+                    return
+            self._warn(
+                f"{self._task.run_id}'s checkpoint {saved.iteration} is damaged, so it went back further."
+            )
+        if not self._build(files).can_save:
+            self._cannot_pause()
+
+    def _build(self, files: Path) -> TrainerRun:
+        worker = self._worker
+        self._start()
+        if worker.gpu_share and worker.device == "cpu":
+            self._warn("Ray assigned a GPU that torch cannot see, so runs trained on the CPU.")
+        context = RunContext(
+            seed=self._task.seed,
+            iterations=self._sweep.iterations,
+            folder=files,
+            device=worker.device,
+            rank=worker.rank,
+            world_size=worker.world_size,
+            cpus=worker.cpus,
+            base=worker.base,
+            ending=self._ending,
+            listener=self._note,
+        )
+        process_state.limit_threads(worker.cpus)
+        self._run = TrainerRun(worker.trainer_class, self._task.params, context)
+        process_state.limit_threads(worker.cpus)
+        return self._run
+
+    def _start(self) -> None:
+        self._tell(Started(self._task.run, self.iteration, time.time(), self._worker.label))
+        self._began = time.monotonic()
+        if timeout := self._sweep.timeout:
+            # This watchdog is a C thread, so it fires even when the hung step holds the GIL.
+            seconds = max(0, timeout - self._seconds) + HANG_SECONDS
+            faulthandler.dump_traceback_later(seconds, file=2, exit=True)
+
+    @property
+    def _seconds(self) -> float:
+        """How much of its timeout the run has used."""
+        return self._seconds_before + time.monotonic() - self._began
+
+    def _iterate(self) -> Reported | None:
+        assert self._run
+        if self.iteration == self._sweep.iterations:  # Its last checkpoint was recorded, and its end was not.
+            self._release("finished")
+            return None
+        metrics = self._run.step()
+        self.iteration = self._run.iteration
+        for name in metrics.ignored:
+            self._warn(f"The metric '{name}' is not a number, so it is not recorded.")
+        values = self._read_card() | metrics.values
+        report = Reported(self._task.run, self.iteration, time.time(), values, metrics.provisional)
+        self._tell(report)
+        interval = checkpoint_interval(self._sweep.checkpoint_every, self._save_seconds)
+        due = time.monotonic() - self._saved_at >= interval
+        signal, failure, due = self._worker.gather((self._signal, self._check(report), due))[0]
+        if failure:
+            self._release("diverged" if failure.name == "diverged" else "failed", failure)
+        elif signal == "drop":
+            self._release("cut")
+        else:
+            self._save_or_pause(due, stopping=bool(signal))
+        return report
+
+    def _check(self, report: Reported) -> Failure | None:
+        """NaN before the first finite value is no value yet: libraries give it until an episode ends."""
+        metric, timeout = str(self._sweep.metric), self._sweep.timeout
+        if metric in report.metrics and metric not in report.provisional:
+            value = report.metrics[metric]
+            if math.isinf(value) or (math.isnan(value) and self._has_value):
+                return failures.diverged(metric, value, self.iteration)
+            self._has_value |= math.isfinite(value)
+        return failures.timed_out(timeout) if timeout and self._seconds > timeout else None
+
+    def _save_or_pause(self, due: bool, stopping: bool) -> None:
+        arrived = self.iteration >= self._task.until
+        if self._can_pause and (due or stopping or arrived):
+            self._save()
+        if self.iteration == self._sweep.iterations:
+            self._release("finished")
+        elif stopping or (arrived and self._can_pause):
+            self._release("pending")
+
+    def _save(self) -> None:
+        assert self._run and self._files
+        worker, began = self._worker, time.monotonic()
+        attempt = worker.gather(uuid.uuid4().hex[:6])[0]
+        path = checkpoints.checkpoint_path(self._task.run_id, self.iteration, attempt)
+        announcement = threading.Timer(SLOW_SAVE_SECONDS, self._note, [Notice("status", SAVING)])
+        announcement.start()
+        try:
+            own = checkpoints.rank_path(path, worker.rank)
+            written = worker.gather(
+                checkpoints.save(worker.store, own, self._run.save, ranks=worker.world_size)
+            )[0]
+            self._files.publish()
+        finally:
+            announcement.cancel()
+            announcement.join()
+        if written:
+            self._tell(Saved(self._task.run, self.iteration, path, self._seconds))
+        else:
+            self._warn("The trainer's save() wrote no file, so its runs are never paused, and cannot resume.")
+            self._cannot_pause()
+        self._saved_at = time.monotonic()
+        self._save_seconds = self._saved_at - began
+
+    def _cannot_pause(self) -> None:
+        self._can_pause = False
+        self._tell(Noted(self._task.run, self.iteration, "cannot_pause", ""))
+
+    def _read_card(self) -> dict[str, float]:
+        card = self._worker.card
+        if card is None or time.monotonic() - self._card_read_at < 1:
+            return {}
+        self._card_read_at = time.monotonic()
+        if "shared" not in self._said and card.is_shared():
+            self._said.add("shared")
+            self._tell(Noted(self._task.run, self.iteration, "shared_gpu", self._worker.label))
+        return card.metrics()
+
+    def _release(self, state: RunState, failure: Failure | None = None) -> None:
+        assert self._files
+        faulthandler.cancel_dump_traceback_later()
+        self._seconds_before, self.paused = self._seconds, True
+        self._files.publish()
+        if state == "failed" and failure:
+            self.error = failures.describe(failure)
+        self._tell(Released(self._task.run, state, time.time(), failure))
+
+    def _fail(self, error: BaseException) -> None:
+        """Any rank may report a failure. The others are in a collective, and only Ray Train can end them."""
+        faulthandler.cancel_dump_traceback_later()
+        worker, task = self._worker, self._task
+        with suppress(OSError, StorageError):
+            print(storable(redact(traceback.format_exc())), file=sys.stderr, flush=True)
+            if self._files:
+                self._files.publish()
+        log = worker.store.address(f"{checkpoints.run_path(task.run_id)}/{log_name(worker.rank)}")
+        failure = failures.of_exception(error, self.iteration + 1, log)
+        self.paused, self.reusable = True, self.reusable and failure.name == "diverged"
+        if failure.name != "diverged" or worker.world_size > 1:
+            self.error = failures.describe(failure)
+        if storage_error := self._storage_error(error):
+            self._send(Fatal(str(storage_error)))
+        elif worker.world_size > 1 and _PEER_DIED.search(repr(error)):
+            self._send(Retry(failure.message))
+        elif self._restoring and failure.name == "exception":
+            self._send(Retry(failures.describe(failure), "restore"))
+        else:
+            state: RunState = "diverged" if failure.name == "diverged" else "failed"
+            self._send(Released(task.run, state, time.time(), failure))
+
+    def _storage_error(self, error: BaseException) -> StorageError | None:
+        """The error to stop the sweep with, if its folder is to blame and not the trainer."""
+        store = self._worker.store
+        try:
+            store.check_in_place()
+        except StorageError as gone:
+            return gone
+        if isinstance(error, OSError) and (
+            not self._files or (is_disk_full(error) and has_no_room(self._files.folder))
+        ):
+            return store.error("write", "runs", error)
+        return error if isinstance(error, StorageError) else None
+
+    def _note(self, notice: Notice) -> None:
+        self._tell(Noted(self._task.run, self.iteration, notice.kind, storable(notice.text), notice.metrics))
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._note(Notice("warning", text))
+
+    def _tell(self, message: Message) -> None:
+        if self._worker.rank == 0:
+            self._send(message)

@@ -1,0 +1,72 @@
+"""A live race with no Ray: the real coordinator, record and stretches, in the test's own process."""
+
+from itertools import count
+from pathlib import Path
+
+from seedrace.api.folders import open_record
+from seedrace.api.planning import plan_sweep
+from seedrace.execution.coordinator import Coordinator
+from seedrace.execution.stretch import Stretch
+from seedrace.execution.worker import WorkerContext
+from seedrace.record.events import Session
+from seedrace.record.recorder import Recorder
+from seedrace.record.store import Store
+from seedrace.results.summary import summarise
+from seedrace.spec.loading import load_sweep
+from seedrace.trainers.registry import trainer_of, with_named_trainer
+
+
+class InProcess:
+    """Making another for the same folder resumes the sweep from what `recorder.flush` wrote."""
+
+    def __init__(self, folder, opening=(), **keys):
+        file = load_sweep(with_named_trainer({"trainer": "toys:Toy", "iterations": 10} | keys))
+        planned = plan_sweep(file, starting=True)
+        self.sweep, self.store = planned.sweep, Store(folder)
+        self.store.create()
+        self.recorder = Recorder(self.store, open_record(self.store, planned))
+        for event in (Session("running", 0), *opening):
+            self.recorder.add(event)
+        self.coordinator = Coordinator(self.sweep, self.recorder)
+        self._trials = map(str, count())
+
+    def suggest(self):
+        """The id of a new trial, as the searcher would make it. None if no run is ready."""
+        if run := self.coordinator.next_run():
+            self.coordinator.begin(trial := next(self._trials), run)
+            return trial
+        return None
+
+    def stretch(self, trial):
+        worker = WorkerContext(
+            self.sweep, trainer_of(self.sweep), Path(), self.store, "cpu", "here CPU", None, 0
+        )
+        return Stretch(
+            worker, self.coordinator.task(trial), lambda event: self.coordinator.receive(trial, event)
+        )
+
+    def train(self, trial, after_step=lambda: None):
+        """One trial from its start to its end, as the scheduler and a worker would run it."""
+        stretch = self.stretch(trial)
+        while not stretch.paused:
+            stretch.step()
+            after_step()
+            for _, signal in self.coordinator.signals(has_room=True):
+                stretch.stop(signal)
+            if stretch.paused and not stretch.error and self.coordinator.goes_on(trial):
+                stretch.go_on(self.coordinator.task(trial))
+        stretch.close()
+        self.coordinator.end(trial, stretch.error)
+        self.recorder.flush()
+        return stretch
+
+    def run(self, **how):
+        while trial := self.suggest():
+            self.train(trial, **how)
+        return self.result()
+
+    def result(self):
+        state = "failed" if self.coordinator.error else "finished" if self.coordinator.is_over else "stopped"
+        self.recorder.add(Session(state, 0))
+        self.recorder.flush()
+        return summarise(self.recorder.record, self.store)
