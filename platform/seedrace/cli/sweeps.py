@@ -84,6 +84,13 @@ def run(
         bool,
         typer.Option("--retry-failed", help="Give the configs that went out another try, and judge again."),
     ] = False,
+    stop_is_success: Annotated[
+        bool,
+        typer.Option(
+            "--stop-is-success",
+            help="Exit 0 after `seedrace stop`, so that a job scheduler does not retry. A signal gives 130.",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Start a sweep, or resume it if its folder holds it already."""
@@ -91,12 +98,9 @@ def run(
     from seedrace.api.sweeps import run_session
 
     with output(as_json) as out:
-        _conclude(
-            run_session(
-                file, folder, overrides or (), Launch(address, out.for_people), retry_failed=retry_failed
-            ),
-            out,
-        )
+        launch = Launch(address, out.for_people)
+        ending = run_session(file, folder, overrides or (), launch, retry_failed=retry_failed)
+        _conclude(ending, out, stop_is_success=stop_is_success)
 
 
 def extend(
@@ -113,13 +117,14 @@ def extend(
         _conclude(extend_session(folder, seeds, Launch(address, out.for_people)), out)
 
 
-def _conclude(ending: "Ending", out: Output) -> None:
+def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -> None:
     from seedrace.report.terminal import result_view
 
-    out.print(ending.result, result_view(ending.result) if ending.result.compute.seconds else ())
+    compute = ending.result.compute
+    out.print(ending.result, result_view(ending.result) if compute.seconds or compute.iterations else ())
     if ending.error:
         raise ending.error
-    if ending.result.state != "finished":
+    if ending.result.state != "finished" and not (stop_is_success and ending.stop_requested):
         raise typer.Exit(130)
 
 
