@@ -73,7 +73,11 @@ def test_an_mp4_of_odd_size_reads_back(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "frames", "words"),
-    [("a.avi", FRAMES, ".mp4 or .gif"), ("a.gif", [], "no frames"), ("a.mp4", FRAMES, r"seedrace\[video\]")],
+    [
+        ("a.avi", FRAMES, ".mp4 or .gif"),
+        ("a.gif", [], "no frames"),
+        ("a.mp4", FRAMES, r'install "\.\[video\]"'),
+    ],
 )
 def test_a_video_that_cannot_be_written_leaves_nothing(tmp_path, monkeypatch, name, frames, words):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)

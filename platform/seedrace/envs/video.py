@@ -2,9 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import imageio.v2 as imageio
 import numpy as np
 
 from seedrace.errors import InputError, SeedraceError
@@ -13,63 +16,36 @@ GIF_MAX_FPS = 25
 """Viewers slow down GIFs whose frames are much shorter than this, so faster clips drop frames."""
 
 
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".mp4", ".gif"):
+        raise InputError(f"Cannot tell the video format of '{path}'. End its name with .mp4 or .gif.")
+    if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
+        raise InputError(
+            'MP4 needs `pip install ".[video]"` in a clone of seedrace. A .gif needs nothing more.'
+        )
+
+
 def write_video(frames: Iterable[np.ndarray], fps: float, path: str | Path) -> None:
     """Write uint8 frames [height, width, 3] in the format of the path's suffix: .mp4 or .gif."""
-    path = Path(path)
-    writers = {".mp4": _write_mp4, ".gif": _write_gif}
-    if path.suffix.lower() not in writers:
-        raise InputError(f"Cannot tell the video format of '{path}'. End its name with .mp4 or .gif.")
-    partial = path.with_name(f".partial-{path.name}")
+    check_format(path := Path(path))
+    stride, multiple = 1, 2  # H.264 takes even sizes only.
+    options: dict[str, Any] = {"fps": fps, "quality": 7, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+    if path.suffix.lower() == ".gif":
+        stride, multiple = math.ceil(fps / GIF_MAX_FPS), 1
+        options = {"duration": 10 * round(100 * stride / fps), "loop": 0}  # GIF counts in steps of 10 ms.
+    partial = path.absolute().with_name(f".partial-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
         try:
-            writers[path.suffix.lower()](iter(frames), fps, partial)
+            frame = None
+            with imageio.get_writer(partial, mode="I", **options) as writer:
+                for frame in itertools.islice(frames, 0, None, stride):
+                    height, width = (side - side % multiple for side in frame.shape[:2])
+                    writer.append_data(frame[:height, :width])
+            if frame is None:
+                raise SeedraceError("The clip has no frames.")
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise SeedraceError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-def _first(frames: Iterator[np.ndarray]) -> np.ndarray:
-    if (frame := next(frames, None)) is None:
-        raise SeedraceError("The clip has no frames.")
-    return frame
-
-
-def _write_mp4(frames: Iterator[np.ndarray], fps: float, path: Path) -> None:
-    try:
-        import imageio_ffmpeg
-    except ImportError:
-        raise InputError("MP4 needs `pip install 'seedrace[video]'`. A .gif needs nothing more.") from None
-    first = _first(frames)
-    height, width = (side - side % 2 for side in first.shape[:2])  # H.264 takes even sizes only.
-    encoder = imageio_ffmpeg.write_frames(
-        str(path.absolute()),
-        (width, height),
-        fps=fps,
-        quality=7,
-        macro_block_size=2,
-        ffmpeg_log_level="error",
-    )
-    encoder.send(None)
-    try:
-        for frame in itertools.chain([first], frames):
-            encoder.send(np.ascontiguousarray(frame[:height, :width]))
-    finally:
-        encoder.close()
-
-
-def _write_gif(frames: Iterator[np.ndarray], fps: float, path: Path) -> None:
-    from PIL import Image
-
-    stride = math.ceil(fps / GIF_MAX_FPS)
-    kept = itertools.islice(frames, 0, None, stride)
-    Image.fromarray(_first(kept)).save(
-        path,
-        save_all=True,
-        append_images=(Image.fromarray(frame) for frame in kept),
-        duration=10 * round(100 * stride / fps),  # GIF counts in hundredths of a second.
-        loop=0,
-    )
