@@ -1,8 +1,9 @@
 """The commands that use a trained policy."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,24 +11,52 @@ from seedrace.cli.output import Folder, Json, output
 from seedrace.cli.results import Uri
 from seedrace.errors import InputError
 
+if TYPE_CHECKING:
+    from seedrace.api.choice import Choice
+
 Run = Annotated[
     str | None, typer.Option(metavar="ID", help="A run such as c03-s1, or a config. Default: the leader.")
 ]
+Device = Annotated[str, typer.Option(help="For torch, such as cuda:0.")]
+ParamOverrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="params.KEY=VALUE", help="Change a param, as in --set params.env.simulator=warp."
+    ),
+]
+
+
+@contextmanager
+def _chosen(folder: str, run: str | None, overrides: list[str] | None) -> Iterator["Choice"]:
+    """A built-in trainer's libraries are kept out of the terminal. The user's own trainer may print."""
+    from seedrace.api.choice import Choice
+    from seedrace.cli.progress import notices_shown, printing_hidden
+    from seedrace.record.store import Store
+    from seedrace.trainers.registry import BUILT_IN
+
+    choice = Choice(Store(folder), run, overrides or ())
+    built_in = choice.record.sweep.trainer in BUILT_IN
+    with (
+        notices_shown(animated=built_in) as choice.listener,
+        printing_hidden() if built_in else nullcontext(),
+    ):
+        yield choice
 
 
 def eval_(
     folder: Folder,
     run: Run = None,
     sets: Annotated[int, typer.Option(min=1, help="How many fresh sets of episodes each run plays.")] = 3,
-    device: Annotated[str, typer.Option(help="For torch, such as cuda:0.")] = "cpu",
+    device: Device = "cpu",
+    overrides: ParamOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Evaluate on fresh seeds: the figure to quote, with an interval."""
-    from seedrace.api.policies import Choice, evaluate
-    from seedrace.record.store import Store
+    from seedrace.api.policies import evaluate
 
     with output(as_json) as out:
-        evaluation = evaluate(Choice(Store(folder), run), sets, device)
+        with _chosen(folder, run, overrides) as choice:
+            evaluation = evaluate(choice, sets, device)
         out.print(evaluation, _evaluation_view(evaluation))
 
 
@@ -36,6 +65,7 @@ def _evaluation_view(evaluation: dict[str, Any]) -> Iterator[Any]:
     from seedrace.results.formatting import number, params_text, plural
 
     yield f"{evaluation['config']} {params_text(evaluation['params'])}"
+    yield from (f"with {setting}" for setting in evaluation["overrides"])
     for name, figure in evaluation["metrics"].items():
         bounds = " to ".join(map(number, figure["interval"] or ()))
         line = f"  {name}: {number(figure['mean'])}{f' ({bounds})' if bounds else ''}"
@@ -50,30 +80,33 @@ def _evaluation_view(evaluation: dict[str, Any]) -> Iterator[Any]:
 
 def play(
     folder: Annotated[
-        str, typer.Argument(metavar="DIR", help="The sweep folder, or a file of GRPO rollouts.")
+        str, typer.Argument(metavar="DIR", help="The sweep folder, or a file of stored rollouts.")
     ],
     run: Run = None,
     video: Annotated[
         Path | None, typer.Option("--to", "--out", help="An .mp4 or .gif. Default: RUN.mp4.")
     ] = None,
     episode: Annotated[int, typer.Option(min=0, help="Which episode to film.")] = 0,
+    device: Device = "cpu",
+    overrides: ParamOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Film a policy, or a stored rollout, with no display."""
     from importlib.util import find_spec
 
     from seedrace.api import policies
-    from seedrace.record.store import Store
 
     suffix = ".mp4" if find_spec("imageio_ffmpeg") else ".gif"
     with output(as_json) as out:
         if Path(folder).is_file():
+            if overrides:
+                raise InputError("A stored rollout is filmed as it happened. Remove --set.")
             video = video or Path(f"{Path(folder).stem}-{episode}{suffix}")
             policies.play_rollout(Path(folder), episode, video)
         else:
-            choice = policies.Choice(Store(folder), run)
-            video = video or Path(choice.runs[0].id + suffix)
-            policies.play(choice, episode, video)
+            with _chosen(folder, run, overrides) as choice:
+                video = video or Path(choice.runs[0].id + suffix)
+                policies.play(choice, episode, video, device)
         out.print({"video": str(video.absolute())}, [f"Wrote {video}"])
 
 
@@ -87,22 +120,22 @@ def export(
         str | None, typer.Option(metavar="NAME", help="Also add it to MLflow's model registry.")
     ] = None,
     uri: Uri = None,
+    device: Device = "cpu",
+    overrides: ParamOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Write a deployable policy, with its params and input layout."""
     from seedrace.api import mlflow_views, policies
-    from seedrace.record.store import Store
 
     with output(as_json) as out:
-        store = Store(folder)
-        choice = policies.Choice(store, run)
-        to = to or (store.local or Path()) / "export" / choice.runs[0].id
-        description = policies.export(choice, to) | {"folder": str(to.absolute())}
+        with _chosen(folder, run, overrides) as choice:
+            to = to or (choice.store.local or Path()) / "export" / choice.runs[0].id
+            description = policies.export(choice, to, device) | {"folder": str(to.absolute())}
         lines = [
             f"Wrote {description['run']} to {to}: {', '.join(sorted(file.name for file in to.iterdir()))}"
         ]
         if register:
-            description["model"] = mlflow_views.register(store, uri, description["run"], to, register)
+            description["model"] = mlflow_views.register(choice.store, uri, description["run"], to, register)
             lines.append(f"Registered as {description['model']}")
         out.print(description, lines)
 
@@ -114,7 +147,7 @@ def leader(
     to: Annotated[Path | None, typer.Option("--to", "--out", help="Default: standard output.")] = None,
 ) -> None:
     """Write the leader's params as a sweep file for one long run."""
-    from seedrace.api.policies import Choice
+    from seedrace.api.choice import Choice
     from seedrace.record.store import Store
     from seedrace.spec.writing import to_yaml
 
@@ -124,5 +157,5 @@ def leader(
     elif to.exists():
         raise InputError(f"{to} exists. Give --to a new name.")
     else:
-        to.write_text(text)
+        to.write_text(text, encoding="utf-8")
         print(f"Wrote {to}. Next: seedrace run {to}")
