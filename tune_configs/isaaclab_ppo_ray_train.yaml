@@ -1,5 +1,5 @@
 # Isaac-Cartpole on two data-parallel Ray Train workers, small enough for two CPU cores with no network.
-# Each worker simulates its own `num_envs`. On a cluster, add `gpu: 1` to the resources and drop `assets`.
+# Each worker simulates its own `num_envs`. On a cluster, set `gpu: 1` and drop `assets`.
 trainer: isaaclab_ppo
 iterations: 90
 metric: Train/mean_reward
@@ -12,5 +12,5 @@ params:
   agent.algorithm.schedule: fixed
 seeds: 2
 asha: false
-resources: {cpu: 1, workers: 2}
+resources: {cpu: 1, gpu: 0, workers: 2}
 timeout: 10m

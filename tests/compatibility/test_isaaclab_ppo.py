@@ -1,12 +1,16 @@
 """An Isaac Lab sweep that format 1's release wrote, ranked by that release's default metric."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 import seedrace
+from seedrace.api.folders import open_record
+from seedrace.api.planning import plan_sweep
 from seedrace.api.policies import Choice, evaluate
 from seedrace.record.store import Store
+from seedrace.spec.loading import load_sweep
 from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
 
 pytestmark = NEEDS_ISAAC
@@ -19,6 +23,14 @@ def test_it_opens_and_evaluates_as_it_did():
     metrics = evaluate(Choice(Store(FOLDER), None), sets=1, device="cpu")["metrics"]
     assert metrics["Eval/mean_reward"]["mean"] == pytest.approx(0.0924045, abs=1e-6)
     assert metrics["Episode_Reward/cart_vel"]["mean"] == pytest.approx(-0.00352764, abs=1e-7)
+
+
+def test_its_file_still_resumes_it_by_its_own_metric(tmp_path):
+    store = Store(shutil.copytree(FOLDER, tmp_path / "sweep"))
+    planned = plan_sweep(load_sweep(FOLDER.with_suffix(".yaml")), starting=True)
+    record = open_record(store, planned)
+    assert (planned.sweep.metric, record.metric) == ("Train/mean_reward", "Metrics/success_rate")
+    assert record.race.run(0, 0).iteration == 4
 
 
 def test_its_checkpoint_trains_on_at_the_rate_that_the_schedule_had_reached(tmp_path):

@@ -10,6 +10,7 @@ import torch
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.isaaclab_ppo.inspection import Facts
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
+from seedrace.trainers.isaaclab_ppo.success import Success
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 
 NEEDS_ISAAC = [
@@ -34,7 +35,7 @@ REACH_FACTS = Facts(
     num_envs=4096,
     iteration_steps=24,
     episode_steps=360,
-    success_metric="Metrics/success_rate",
+    success=Success("Metrics/success_rate"),
     weight_changes=(("action_rate", 4500), ("joint_vel", 4500)),
 )
 NORMALISED = {"agent.actor.obs_normalization": True, "agent.critic.obs_normalization": True}
@@ -55,9 +56,9 @@ def params_of(dotted, start=None):
     return IsaacLabPpoParams.model_validate(tree)
 
 
-def tiny_trainer(folder, dotted=None, **run):
+def tiny_trainer(folder, dotted=None, start=TINY, **run):
     context = RunContext(**{"seed": 0, "iterations": 10, "folder": folder, "base": HERE} | run)
-    return closing(IsaacLabPpoTrainer(params_of(dotted or {}, TINY), context))
+    return closing(IsaacLabPpoTrainer(params_of(dotted or {}, start), context))
 
 
 def train(trainer, iterations):

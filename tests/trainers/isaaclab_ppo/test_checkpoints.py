@@ -39,6 +39,42 @@ def test_a_resume_keeps_the_learner_and_the_curriculum(tmp_path):
     assert [notice for notice in notices if notice.kind == "mark"] == []
 
 
+def test_params_win_over_a_checkpoint(tmp_path):
+    with tiny_trainer(tmp_path) as trainer:
+        adapted = train(trainer, 1)[0]["Loss/learning_rate"]
+        trainer.save(tmp_path)
+    mutated = {"learning_rate": 2e-4, "agent.algorithm.optimizer": "adamw", "env.rewards.alive.weight": 3}
+    with tiny_trainer(tmp_path, mutated | {"agent.algorithm.schedule": "fixed"}) as trainer:
+        trainer.load(tmp_path)
+        report = train(trainer, 2)[-1]
+        (group,) = saved(trainer, tmp_path / "fixed")["optimizer_state_dict"]["param_groups"]
+    assert report["Loss/learning_rate"] == group["lr"] == 2e-4 != adapted
+    assert (group["weight_decay"], report["Episode_Reward/alive"]) == (0.01, pytest.approx(3))
+
+    notices = []
+    with tiny_trainer(tmp_path, mutated, listener=notices.append) as trainer:
+        trainer.load(tmp_path)
+        assert saved(trainer, tmp_path / "adaptive")["optimizer_state_dict"]["param_groups"][0]["lr"] == 2e-4
+    assert ["schedule to fixed" in each.text for each in notices if each.kind == "warning"] == [True]
+
+
+def test_a_clone_draws_its_random_numbers_from_its_own_seed(tmp_path):
+    with tiny_trainer(tmp_path) as trainer:
+        trainer.step()
+        trainer.save(tmp_path)
+    reports = []
+    for seed in (0, 1, 1):
+        with tiny_trainer(tmp_path, seed=seed) as trainer:
+            trainer.load(tmp_path)
+            reports.append(train(trainer, 1))
+    assert reports[0] != reports[1] == reports[2]
+
+
+def test_an_export_builds_few_environments(tmp_path):
+    with tiny_trainer(tmp_path, {"num_envs": 4096}, purpose="export") as trainer:
+        assert trainer._simulation.env.num_envs == 4
+
+
 class RunsCode:
     def __init__(self, path):
         self.path = path

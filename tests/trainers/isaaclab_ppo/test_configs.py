@@ -12,11 +12,13 @@ from seedrace.trainers.interface import SweepInfo
 from seedrace.trainers.isaaclab_ppo.assets import Assets
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.inspection import Request, inspect_configs
+from seedrace.trainers.isaaclab_ppo.success import Success, measure_of_success
 from seedrace.trainers.isaaclab_ppo.task import Task
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 from tests.support.isaac import HERE, NEEDS_ISAAC, OWN_TASK, REACH_FACTS, params_of, tiny_trainer
 
 pytestmark = NEEDS_ISAAC
+STORED = HERE.parents[1] / "compatibility/format-1/isaaclab_ppo"
 REACH = {"task": "Isaac-Reach-Franka"}
 
 
@@ -46,18 +48,23 @@ def test_the_facts_of_reach_are_read_for_each_config():
 @pytest.mark.parametrize(
     ("config", "metric"),
     [
-        ({}, "Metrics/success_rate"),
-        ({"task": "Isaac-Cartpole-Direct"}, "Metrics/success_rate"),
+        *(
+            ({"task": f"Isaac-{robot}{form}"}, Success("Metrics/success_rate", is_survival=True))
+            for robot in ("Cartpole", "Ant", "Humanoid")
+            for form in ("", "-Direct")
+        ),
+        ({"task": "Isaac-Velocity-Flat-H1"}, Success("Metrics/success_rate")),
         (OWN_TASK, None),
         (
             REACH
             | {f"env.commands.ee_pose.{of}_success_threshold": None for of in ("position", "orientation")},
-            "Episode_Termination/success",
+            Success("Episode_Termination/success"),
         ),
     ],
 )
 def test_the_measure_of_success_is_found_without_running_the_task(config, metric):
-    assert facts_of(config)[0].success_metric == metric
+    import_isaac_lab(Assets.named("offline", HERE.joinpath))
+    assert measure_of_success(Task.load(params_of(config), HERE)) == metric
 
 
 def test_overrides_arrive_in_the_types_of_the_config():
@@ -95,6 +102,15 @@ def test_overrides_arrive_in_the_types_of_the_config():
         ("physics", "newton_mjwrap", "Did you mean 'newton_mjwarp'"),
         ("presets", "newton_kamin", "Did you mean 'newton_kamino'"),
         ("agent_config", "rsl_rl_cfg", "Did you mean 'rsl_rl_cfg_entry_point'"),
+        ("agent_config", "rsl_rl_distillation_cfg_entry_point", "needs a teacher"),
+        ("checkpoint", str(HERE), "holds no model.pt"),
+        ("checkpoint", __file__, "is not a checkpoint of rsl_rl"),
+        ("checkpoint", str(STORED), "seedrace export"),
+        (
+            "checkpoint",
+            str(next(STORED.rglob("model.pt"))),
+            "Set `agent.actor.hidden_dims: [4]`, `agent.critic",
+        ),
         ("env.sim.physics", "ovphysics", "Did you mean 'ovphysx'"),
         ("agent.algorithm.entropy_coeff", 0.1, "Did you mean 'entropy_coef'"),
         ("env.reward.alive.weight", 1, "Did you mean 'rewards'"),
@@ -144,6 +160,11 @@ def test_check_only_notes_a_missing_folder_and_leaves_a_url_alone(closed_port):
     ((key, problem),) = facts_of({}, assets="no-such-folder")[0].lacking
     assert (key, "no-such-folder is not a folder" in problem) == ("assets", True)
     assert facts_of({}, assets=f"http://127.0.0.1:{closed_port}")[0].lacking == ()
+
+
+def test_check_only_notes_a_missing_checkpoint():
+    ((key, problem),) = facts_of({"checkpoint": "/no/model_9.pt"})[0].lacking
+    assert (key, "There is no /no/model_9.pt" in problem) == ("checkpoint", True)
 
 
 def test_an_unreachable_root_fails_at_once_and_names_offline(tmp_path, closed_port):

@@ -11,6 +11,7 @@ from seedrace.errors import ParamError
 from seedrace.trainers.interface import Provisional, RunContext, SweepInfo
 from seedrace.trainers.isaaclab_ppo.curriculum import RewardWatch, reward_weights
 from seedrace.trainers.isaaclab_ppo.plan import advise, make_plan
+from seedrace.trainers.isaaclab_ppo.success import Success, logs_survival
 from tests.support.isaac import REACH_FACTS, params_of
 
 REWARD = "Train/mean_reward"
@@ -46,10 +47,35 @@ def test_a_searched_kl_that_the_fixed_schedule_ignores_is_warned_of():
 
 
 def test_the_default_metric_is_success_where_there_is_one():
-    with_success, without = advice(), advice(facts=replace(REACH_FACTS, success_metric=None))
+    with_success, without = advice(), advice(facts=replace(REACH_FACTS, success=None))
     assert (with_success.metric, with_success.mode, without.metric) == ("Metrics/success_rate", "max", REWARD)
     assert with_success.notes[0].startswith("Ranking by Metrics/success_rate")
     assert with_success.estimate == {"env_steps_per_run": 4096 * 24 * 300}
+
+
+def test_survival_is_not_the_default_metric_and_is_warned_of_when_chosen():
+    facts = replace(REACH_FACTS, success=Success("Metrics/success_rate", is_survival=True), weight_changes=())
+    default, chosen = advice(facts=facts), advice(facts=facts, metric="Metrics/success_rate")
+    assert (default.metric, default.warnings, "time limit" in default.notes[0]) == (REWARD, [], True)
+    assert (chosen.metric, chosen.mode) == ("Metrics/success_rate", "max")  # The file need not give a mode.
+    assert ["time limit" in warning for warning in chosen.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("source", "survival"),
+    [
+        ("ok = self.reset_time_outs[ids].float()  # alive\nlog[KEY] = ok.mean()", True),
+        ("log[KEY] = (\n    env.termination_manager.time_outs[ids].float().mean().item()\n)", True),
+        ("log = {\n    KEY: torch.mean(self.reset_time_outs.float()),\n}", True),
+        ("ok = (~self.reset_terminated[ids]).float()\nlog[KEY] = ok.mean()", True),
+        ("ok = self.reset_time_outs[ids] & (error < 0.1)\nlog[KEY] = ok.float().mean()", False),
+        ("log[KEY] = (~self.reset_time_outs[ids]).float().mean()", False),
+        ("log[KEY] = self.reset_terminated[ids].float().mean()", False),
+        ("log[KEY] = self._succeeded[ids].float().mean()", False),
+    ],
+)
+def test_a_success_rate_that_only_counts_time_outs_is_recognised(source, survival):
+    assert logs_survival(source.replace("KEY", '"Metrics/success_rate"')) == survival
 
 
 # Step 4501 is in iteration 188. Episodes from before it end until iteration 203.
@@ -85,6 +111,7 @@ def test_scores_that_straddle_the_curriculum_are_warned_of(metric, iterations, r
         ("env.rewards.tracking.params.std", True),
         ("env.curriculum.action_rate.params.weight", True),
         ("env.rew_scale_alive", True),
+        ("agent.algorithm.rnd_cfg.weight", True),
         ("env.decimation", False),
     ],
 )

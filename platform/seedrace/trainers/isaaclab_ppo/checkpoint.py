@@ -2,43 +2,42 @@
 
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from seedrace.errors import SeedraceError
+from seedrace.errors import SeedraceError, refuse_newer_format
 from seedrace.trainers.isaaclab_ppo.curriculum import Progress
+
+if TYPE_CHECKING:
+    from seedrace.trainers.isaaclab_ppo.learner import Learner
 
 FILE = "model.pt"
 FORMAT = 1
+UNREADABLE = (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, pickle.UnpicklingError)
+"""What torch raises for a file that is not a checkpoint."""
 
 
-def write(folder: Path, algorithm: Any, iterations_done: int, progress: Progress) -> None:
-    infos = {"seedrace_format": FORMAT, "curriculum": progress}
+def write(folder: Path, learner: "Learner", progress: Progress) -> None:
+    infos = {"seedrace_format": FORMAT, "curriculum": progress, "learning_rate": learner.configured_rate}
     # Through a Python file, a full disk raises OSError. rsl_rl's `iter` is the last index, counted from 0.
     with (folder / FILE).open("wb") as file:
-        torch.save(algorithm.save() | {"iter": iterations_done - 1, "infos": infos}, file)
+        torch.save(learner.alg.save() | {"iter": learner.iterations_done - 1, "infos": infos}, file)
 
 
-def read(folder: Path, algorithm: Any) -> tuple[int, Progress]:
-    """Load the networks, normalisers, optimiser and learning rate. Returns what `write` took besides."""
+def read(folder: Path, learner: "Learner") -> Progress:
+    """Load the networks, normalisers, optimisers and iteration into `learner`."""
     path = folder / FILE
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-        version = saved["infos"]["seedrace_format"]
-    except (EOFError, LookupError, OSError, RuntimeError, TypeError, pickle.UnpicklingError) as error:
+        saved: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        infos = saved["infos"]
+        version = infos["seedrace_format"]
+    except UNREADABLE as error:
         raise SeedraceError(f"{path} is damaged, or is not a checkpoint of isaaclab_ppo.") from error
-    if version > FORMAT:
-        raise SeedraceError(
-            f"{path} has format {version}, and this version reads {FORMAT}. Upgrade seedrace."
-        )
+    refuse_newer_format(path, version, FORMAT)
+    progress: Progress = infos["curriculum"]
     try:
-        algorithm.load(saved, load_cfg=None, strict=True)
+        learner.restore(saved, infos.get("learning_rate"), progress["steps"])
     except (KeyError, RuntimeError, ValueError) as error:
         raise SeedraceError(f"{path} was trained with another task or network: {error}") from error
-    progress = saved["infos"]["curriculum"]
-    if (
-        algorithm.rnd
-    ):  # The schedule of the curiosity reward counts steps, and rsl_rl does not save the count.
-        algorithm.rnd.update_counter = progress["steps"]
-    return saved["iter"] + 1, progress
+    return progress

@@ -43,6 +43,30 @@ def capture(core: Any) -> Progress:
     return {"steps": core.common_step_counter, "reward_weights": reward_weights(core), "earned": earned}
 
 
+def changes(progress: Progress, configured: Progress) -> Progress:
+    """Without the numbers that are still as `configured`, which are for the params to decide on a resume."""
+
+    def changed(now: dict[str, Any], start: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in now.items() if torch.is_tensor(value) or value != start.get(key)}
+
+    earned = configured["earned"]
+    return {
+        "steps": progress["steps"],
+        "reward_weights": changed(progress["reward_weights"], configured["reward_weights"]),
+        "earned": {name: changed(state, earned.get(name, {})) for name, state in progress["earned"].items()},
+    }
+
+
+def with_changes(configured: Progress, saved: Progress) -> Progress:
+    return {
+        "steps": saved["steps"],
+        "reward_weights": configured["reward_weights"] | saved["reward_weights"],
+        "earned": {
+            name: state | saved["earned"].get(name, {}) for name, state in configured["earned"].items()
+        },
+    }
+
+
 @torch.inference_mode()
 def resume(simulation: Simulation, progress: Progress) -> None:
     """Start new episodes at the stage of the curriculum that `progress` had reached."""

@@ -4,7 +4,6 @@ It happens in a child process. Importing Isaac Lab prints, takes most of a gigab
 and the driver, whose environment the workers inherit, should have none of that.
 """
 
-import inspect
 import json
 import math
 import os
@@ -13,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,13 +21,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from seedrace.errors import InputError, ParamError
+from seedrace.trainers.isaaclab_ppo import networks
 from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
+from seedrace.trainers.isaaclab_ppo.success import Success, measure_of_success
 from seedrace.trainers.isaaclab_ppo.task import Task, settings
 
-SUCCESS_RATE = "Metrics/success_rate"
-_LOGS_SUCCESS = re.compile(f"""["']{SUCCESS_RATE}["']""")
+_read_weights = lru_cache(maxsize=1)(networks.read_weights)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class Facts:
     num_envs: int
     iteration_steps: int
     episode_steps: int
-    success_metric: str | None = None
+    success: Success | None = None
     weight_changes: tuple[tuple[str, int | None], ...] = ()
     """Reward terms that a curriculum changes, each with the step after which it does, where that is known."""
     needs_fresh_process: bool = False
@@ -51,6 +51,7 @@ class Facts:
 
 class Request(BaseModel):
     configs: Sequence[IsaacLabPpoParams]
+    """With `checkpoint` as an absolute path."""
     assets: Assets
     base: Path
     may_fetch: bool
@@ -99,19 +100,32 @@ def inspect_configs(request: Request) -> list[Facts]:
             cases[case] = task, _costly_facts(task, None if substituted else assets, lacking)
         task, costly = cases[case]
         task.override(params)
+        task.validate_agent()
+        no_checkpoint = _check_checkpoint(params, task)
         facts.append(
             Facts(
                 task=task.id,
-                adaptive=task.agent.algorithm.schedule == "adaptive"
+                adaptive=getattr(task.agent.algorithm, "schedule", None) == "adaptive"
                 and task.agent.algorithm.desired_kl is not None,
                 num_envs=task.env.scene.num_envs,
                 iteration_steps=task.agent.num_steps_per_env,
                 episode_steps=math.ceil(task.env.episode_length_s / (task.env.sim.dt * task.env.decimation)),
-                weight_changes=tuple(_weight_changes(task.env)),
-                **costly,
+                weight_changes=tuple(_weight_changes(task)),
+                **costly | {"lacking": (*costly["lacking"], *no_checkpoint)},
             )
         )
     return facts
+
+
+def _check_checkpoint(params: IsaacLabPpoParams, task: Task) -> list[tuple[str, str]]:
+    """Refuses one that does not fit. One that is missing may be on the machine that trains."""
+    if params.checkpoint is None:
+        return []
+    path = Path(params.checkpoint)
+    if not path.exists():
+        return _problem(networks.find_checkpoint, path)
+    networks.assign_weights(_read_weights(networks.find_checkpoint(path)), task.agent)
+    return []
 
 
 def _case(params: IsaacLabPpoParams) -> str:
@@ -144,57 +158,18 @@ def _costly_facts(task: Task, assets: Assets | None, lacking: list[tuple[str, st
         if not find_spec(name)
     ]
     return {
-        "success_metric": _success_metric(task),
+        "success": measure_of_success(task),
         "needs_fresh_process": bool(packages),
         "lacking": (*lacking, *absent),
     }
 
 
-def _terms(env_cfg: Any, manager: str) -> dict[str, Any]:
-    group = getattr(env_cfg, manager, None) or {}
-    return {name: term for name, term in (group if isinstance(group, dict) else vars(group)).items() if term}
-
-
-def _weight_changes(env_cfg: Any) -> Iterator[tuple[str, int | None]]:
-    for term in _terms(env_cfg, "curriculum").values():
+def _weight_changes(task: Task) -> Iterator[tuple[str, int | None]]:
+    for term in task.terms("curriculum").values():
         if "term_name" in term.params and "reward" in term.func.__name__:
             yield term.params["term_name"], term.params.get("num_steps")
         elif found := re.match(r"(?:rewards|reward_manager\.cfg)\.(\w+)", str(term.params.get("address"))):
             yield found[1], (term.params.get("modify_params") or {}).get("num_steps")
-
-
-def _success_metric(task: Task) -> str | None:
-    """No config declares what it logs, so look for Isaac Lab's common name in the code that it refers to."""
-    from gymnasium import spec
-
-    env_class: Any = spec(task.id).entry_point
-    if _LOGS_SUCCESS.search(_source(env_class)):
-        return SUCCESS_RATE
-    for manager in ("commands", "rewards", "terminations", "events", "curriculum"):
-        for term in _terms(task.env, manager).values():
-            source = _source(getattr(term, "class_type", None) or getattr(term, "func", None))
-            options = getattr(term, "params", vars(term))
-            has_threshold = any(
-                re.search("success.*threshold", key) for key in options if options[key] is not None
-            )
-            # A term that takes a threshold of success logs nothing without one.
-            if _LOGS_SUCCESS.search(source) and (has_threshold or "success_threshold" not in source):
-                return SUCCESS_RATE
-    return "Episode_Termination/success" if "success" in _terms(task.env, "terminations") else None
-
-
-@cache
-def _source(code: Any) -> str:
-    """Of a function, or of a class and its bases. Empty for one that only a running simulator can import."""
-    from isaaclab.utils.string import string_to_callable
-
-    try:
-        code = string_to_callable(str(code)) if isinstance(code, str) else code
-        if isinstance(code, type) and len(code.__mro__) > 1:
-            return "".join(map(_source, code.__bases__)) + inspect.getsource(code)
-        return inspect.getsource(code)
-    except (AttributeError, ImportError, OSError, TypeError, ValueError):
-        return ""
 
 
 def _answer(file: Path) -> None:

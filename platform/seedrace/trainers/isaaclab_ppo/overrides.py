@@ -16,7 +16,7 @@ from seedrace.errors import ParamError, suggest
 _SEEDS = "Each run gets its seed from the sweep's `seeds`."
 _DEVICE = "Each run trains on the device that Ray assigns: see `resources`."
 _LOGGING = "Metrics go to the sweep's record and to MLflow: see `tracking`."
-_RESUME = "A sweep resumes by itself when it is run again."
+_RESUME = "A sweep resumes by itself when it is run again. To start from a policy, set `checkpoint`."
 NOT_SETTABLE = {
     "agent.seed": _SEEDS,
     "env.seed": _SEEDS,
@@ -40,6 +40,7 @@ _COUNTS = {
     "agent.num_steps_per_env",
     "agent.algorithm.num_learning_epochs",
     "agent.algorithm.num_mini_batches",
+    "agent.algorithm.gradient_length",
     "env.decimation",
     "env.scene.num_envs",
 }

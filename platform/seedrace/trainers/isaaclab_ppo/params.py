@@ -28,6 +28,8 @@ class IsaacLabPpoParams(BaseModel):
     """Overrides of the agent config, such as agent.algorithm.entropy_coef."""
     env: dict[str, Any] = {}
     """Overrides of the environment config, such as env.rewards.action_rate.weight."""
+    checkpoint: str | None = Field(default=None, min_length=1)
+    """A policy to start from, or to distil: a model.pt of ours, a model_N.pt of rsl_rl, or its folder."""
     assets: str = Field(default="default", min_length=1)
     """`default` (ISAACSIM_ASSET_ROOT, else NVIDIA's servers), `offline` (stand-ins), a folder or a URL."""
     eval_episodes: PositiveInt = 256

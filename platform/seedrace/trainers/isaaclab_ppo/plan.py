@@ -1,4 +1,4 @@
-"""What to say about a sweep before it trains: one function for each way that it could teach nothing."""
+"""Choosing the metric, and warning of settings that would make a sweep's results meaningless."""
 
 import math
 from collections.abc import Sequence
@@ -26,9 +26,11 @@ def make_plan(sweep: SweepInfo) -> Plan:
     require_installed()
     if sweep.starting and assets.root:
         require_reachable(assets.root)
-    request = Request(
-        configs=sweep.configs, assets=assets, base=sweep.base.absolute(), may_fetch=sweep.starting
-    )
+    configs = [
+        params.model_copy(update={"checkpoint": params.checkpoint and str(sweep.locate(params.checkpoint))})
+        for params in sweep.configs
+    ]
+    request = Request(configs=configs, assets=assets, base=sweep.base.absolute(), may_fetch=sweep.starting)
     return advise(sweep, inspect_in_child(request))
 
 
@@ -62,7 +64,7 @@ def _check_inputs(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None:
             )
     if sweep.configs[0].assets == "offline":
         plan.warnings.append(
-            "The robots are generated stand-ins (assets: offline). "
+            "The robots are stand-ins (assets: offline). "
             "These results are not comparable with those on NVIDIA's assets."
         )
     if any(case.needs_fresh_process for case in facts):
@@ -71,15 +73,22 @@ def _check_inputs(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None:
 
 
 def _choose_metric(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None:
-    metrics = {case.success_metric for case in facts}
-    success = metrics.pop() if len(metrics) == 1 else None
-    plan.metric, plan.mode = success or REWARD, "max"
-    if sweep.metric is None and success:
-        plan.notes.append(
-            f"Ranking by {success}, the task's own measure of success. Set `metric` to change that."
-        )
+    measures = [case.success for case in facts if case.success]
+    names = {measure.metric for measure in measures}
+    success = names.pop() if len(names) == 1 and len(measures) == len(facts) else None
+    is_survival = any(measure.is_survival for measure in measures)
+    survival = f"{success} only counts episodes that reach the time limit, as they may with no action at all"
+    plan.metric, plan.mode = success if success and not is_survival else REWARD, "max"
+    if success and sweep.metric == success:
+        plan.metric = success
+        if is_survival:
+            plan.warnings.append(f"This task's {survival}. Rank by {REWARD} instead.")
     elif sweep.metric is None:
-        plan.notes.append(f"Ranking by {REWARD}, as no measure of success was found that every config logs.")
+        if not success:
+            reason = "as no measure of success was found that every config logs"
+        else:
+            reason = f"as this task's {survival}" if is_survival else "the task's own measure of success"
+        plan.notes.append(f"Ranking by {plan.metric}, {reason}. Set `metric` to change that.")
 
 
 def _protect_learning_rate(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None:
@@ -160,7 +169,10 @@ def _check_curriculum(plan: Plan, sweep: SweepInfo, case: Facts) -> None:
 def _check_searched_rewards(plan: Plan, sweep: SweepInfo) -> None:
     def changes_reward(key: str) -> bool:
         is_scheduled_weight = key.startswith("env.curriculum.") and key.endswith(".weight")
-        return is_scheduled_weight or (key.startswith("env.") and is_reward_setting(key))
+        is_curiosity = key.startswith(
+            "agent.algorithm.rnd_cfg."
+        )  # rsl_rl adds it to the reward that it logs.
+        return is_scheduled_weight or is_curiosity or (key.startswith("env.") and is_reward_setting(key))
 
     if (keys := sorted(filter(changes_reward, sweep.searched))) and _ranks_on_reward(plan, sweep):
         plan.warnings.append(

@@ -33,7 +33,7 @@ class Simulation:
             (stack if self.rebuildable else _left_running).enter_context(launch)
             self._stack = stack.pop_all()
 
-    def build(self, seed: int, num_envs: int) -> None:
+    def build(self, seed: int, num_envs: int, *, visuals: bool = False) -> None:
         """Replace the environment. A back end that cannot do so keeps the one it has, and only reseeds it."""
         import gymnasium
         from isaaclab.envs import DirectMARLEnvCfg, multi_agent_to_single_agent
@@ -45,6 +45,8 @@ class Simulation:
         self._close_env()
         config = copy.deepcopy(self._task.env)  # An environment changes its config as it runs.
         config.seed, config.scene.num_envs = seed, num_envs
+        if visuals:
+            config.sim.physics.load_visual_shapes = True
         env = gymnasium.make(self._task.id, cfg=config)
         self.core = env.unwrapped
         if isinstance(config, DirectMARLEnvCfg):

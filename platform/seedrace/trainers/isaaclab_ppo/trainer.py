@@ -4,23 +4,27 @@ import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 
-from seedrace.trainers.interface import Plan, RunContext, SweepInfo
-from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum
+from seedrace.errors import InputError
+from seedrace.trainers.interface import Clip, Plan, RunContext, SweepInfo
+from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum, networks
 from seedrace.trainers.isaaclab_ppo.assets import Assets
 from seedrace.trainers.isaaclab_ppo.evaluation import first_episodes
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
 from seedrace.trainers.isaaclab_ppo.plan import REWARD, make_plan
+from seedrace.trainers.isaaclab_ppo.seeding import evaluation_seed, training_seed
 from seedrace.trainers.isaaclab_ppo.simulation import Simulation
 from seedrace.trainers.isaaclab_ppo.task import Task
 
-_HELD_OUT = 2**30
-"""Training seeds the simulator below this, and evaluation from here up."""
+if TYPE_CHECKING:
+    from seedrace.trainers.isaaclab_ppo.learner import Learner
+
+FEW_ENVS = 4
+"""Enough to size the networks, and to give an export observations to check it on."""
 
 
 class IsaacLabPpoTrainer:
@@ -49,71 +53,97 @@ class IsaacLabPpoTrainer:
                 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
             self._simulation = Simulation(self._task, run)
             on_failure.callback(self._simulation.close)
-            self._build_for_training()
+            self._build_for_purpose()
             self._learner = Learner(self._simulation.env, to_dict(self._task.agent), run)
             on_failure.pop_all()
         self.reusable = params.reuse_worker and self._simulation.rebuildable
-        self._reward_watch = curriculum.RewardWatch(run, curriculum.reward_weights(self._simulation.core))
-        # After `load` or `evaluate`: where the next step takes the curriculum up again.
+        self._configured = curriculum.capture(self._simulation.core)
+        self._reward_watch = curriculum.RewardWatch(run, self._configured["reward_weights"])
+        # After `load`, `evaluate` or `play`: where the next step takes the curriculum up again.
         self._resume_at: curriculum.Progress | None = None
+        self._start_from = params.checkpoint
 
     def step(self) -> dict[str, float]:
         if self._resume_at is not None:
             self._resume(self._resume_at)
-        metrics = self._learner.iterate()
+        metrics = self._started_learner().iterate()
         self._reward_watch.update(curriculum.reward_weights(self._simulation.core))
         return metrics
 
     def save(self, folder: Path) -> None:
-        checkpoint.write(folder, self._learner.alg, self._learner.iterations_done, self._progress())
+        changes = curriculum.changes(self._progress(), self._configured)
+        checkpoint.write(folder, self._started_learner(), changes)
 
     def load(self, folder: Path) -> None:
-        self._learner.iterations_done, self._resume_at = checkpoint.read(folder, self._learner.alg)
+        self._resume_at = curriculum.with_changes(self._configured, checkpoint.read(folder, self._learner))
+        self._start_from = None
 
     def evaluate(self, seed: int = 0) -> dict[str, float]:
         """A process holds one environment, so training goes on afterwards as it does from a checkpoint."""
-        self._resume_at = progress = self._progress()
-        self._built_for_training = False
-        with self._prints_to_log():
-            self._simulation.build(_HELD_OUT + seed % _HELD_OUT, self._params.eval_episodes)
-        # Without the levels that this policy has earned, every policy meets the same episodes.
-        curriculum.resume(self._simulation, {**progress, "earned": {}})
-        return first_episodes(self._simulation, self._learner.alg.get_policy())
+        self._build_held_out(seed, self._params.eval_episodes)
+        return first_episodes(self._simulation, self._started_learner().alg.get_policy())
+
+    def play(self, seed: int = 0) -> Clip:
+        from seedrace.trainers.isaaclab_ppo.video import film_episode
+
+        if not self._simulation.rebuildable:
+            raise InputError(
+                "Only Newton's physics can be filmed here. Add --set params.physics=newton_mjwarp, "
+                "or run `seedrace export` and give its model.pt to `isaaclab play --video`."
+            )
+        self._build_held_out(seed, num_envs=1, visuals=True)
+        return film_episode(self._simulation, self._started_learner().alg.get_policy())
 
     def export(self, folder: Path) -> dict[str, Any]:
         from seedrace.trainers.isaaclab_ppo.export import export_policy
 
-        return {"task": self._task.id} | export_policy(
-            self._learner.alg.get_policy(), self._simulation, folder
-        )
+        layout = export_policy(self._started_learner().alg.get_policy(), self._simulation, folder)
+        self.save(folder)
+        return {"task": self._task.id, "checkpoint": checkpoint.FILE} | layout
 
     def close(self) -> None:
         with self._prints_to_log():
             self._simulation.close()
 
+    def _started_learner(self) -> "Learner":
+        """`params.checkpoint` is read at the first use, so a run with a checkpoint of its own needs none."""
+        if self._start_from is not None:
+            found = networks.read_weights(networks.find_checkpoint(self._run.locate(self._start_from)))
+            for role, weights in networks.assign_weights(found, self._task.agent).items():
+                networks.load_weights(self._learner.networks[role], role, weights)
+            self._start_from = None
+        return self._learner
+
     def _progress(self) -> curriculum.Progress:
         return self._resume_at or curriculum.capture(self._simulation.core)
 
-    def _build_for_training(self) -> None:
-        self._simulation.build(self._seed(iteration=0), self._task.env.scene.num_envs)
-        self._built_for_training = True
+    def _build_for_purpose(self) -> None:
+        num_envs = FEW_ENVS
+        if self._run.purpose == "train":
+            num_envs = self._task.env.scene.num_envs
+        elif self._run.purpose == "evaluate" and not self._simulation.rebuildable:
+            num_envs = self._params.eval_episodes
+        self._simulation.build(training_seed(self._run.seed, self._run.rank, iteration=0), num_envs)
+        self._held_out = False
+
+    def _build_held_out(self, seed: int, num_envs: int, *, visuals: bool = False) -> None:
+        self._resume_at = progress = self._progress()
+        self._held_out = True
+        with self._prints_to_log():
+            self._simulation.build(evaluation_seed(seed), num_envs, visuals=visuals)
+        # Without the levels that this policy has earned, every policy meets the same episodes.
+        curriculum.resume(self._simulation, {**progress, "earned": {}})
 
     def _resume(self, progress: curriculum.Progress) -> None:
-        if not self._built_for_training:
+        if self._held_out:
             with self._prints_to_log():
-                self._build_for_training()
-        self._simulation.core.seed(self._seed(self._learner.iterations_done))
+                self._build_for_purpose()
+        run, learner = self._run, self._learner
+        self._simulation.core.seed(training_seed(run.seed, run.rank, learner.iterations_done))
         curriculum.resume(self._simulation, progress)
-        self._learner.attach(self._simulation.env)
-        self._reward_watch = curriculum.RewardWatch(self._run, progress["reward_weights"])
+        learner.attach(self._simulation.env)
+        self._reward_watch = curriculum.RewardWatch(run, progress["reward_weights"])
         self._resume_at = None
-
-    def _seed(self, iteration: int) -> int:
-        """Rank 0 starts as Isaac Lab does. Its `seed + rank` would share data between a config's runs."""
-        seed, rank = self._run.seed, self._run.rank
-        if rank == iteration == 0 and seed < _HELD_OUT:
-            return seed
-        return int(np.random.default_rng([seed, rank, iteration]).integers(_HELD_OUT))
 
     @contextmanager
     def _prints_to_log(self) -> Iterator[None]:
