@@ -1,5 +1,6 @@
 """The sweep files of `tune_configs/`, which a wheel carries inside the package."""
 
+import re
 from pathlib import Path
 
 from seedrace.errors import InputError, suggest
@@ -22,8 +23,18 @@ def write_example(name: str, folder: Path) -> Path:
     known = examples()
     if (source := known.get(Path(name).stem)) is None:
         raise InputError(f"There is no example '{name}'. {suggest(name, known)}")
-    target = folder / source.name
-    if target.exists() and target.read_bytes() != source.read_bytes():
-        raise InputError(f"{target} exists, and differs from the example. Move it away first.")
-    target.write_bytes(source.read_bytes())
-    return target
+    copies = {folder / file.relative_to(source.parent): file.read_bytes() for file in _files(source)}
+    for target, content in copies.items():
+        if target.exists() and (target.is_dir() or target.read_bytes() != content):
+            raise InputError(f"{target} exists, and differs from the example. Move it away first.")
+    for target, content in copies.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content)
+    return folder / source.name
+
+
+def _files(example: Path) -> list[Path]:
+    """With the scripts and folders beside it that it names."""
+    words = set(re.findall(r"\w+", example.read_text()))
+    named = [path for path in example.parent.iterdir() if path.suffix in (".py", "") and path.stem in words]
+    return [example, *(file for path in named for file in (path, *path.rglob("*")) if file.is_file())]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seedrace
+from seedrace.api.examples import write_example
 from seedrace.spec.loading import load_sweep
 from seedrace.trainers.command.launch import Launch
 from seedrace.trainers.command.template import Template
@@ -142,3 +143,13 @@ def test_check_warns(base, monkeypatch, command, keys, warning):
 def test_check_refuses(base, monkeypatch, command, message):
     with pytest.raises(seedrace.InputError, match=message):
         checked(base, monkeypatch, command, search={"lr": {"grid": [1, 2]}})
+
+
+def test_init_writes_an_example_with_the_files_that_it_names(tmp_path):
+    write_example("isaaclab_command", tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"isaaclab_command.yaml", "stand_ins"}
+    assert list(tmp_path.glob("stand_ins/**/cartpole.usd"))
+    (tmp_path / "reinforce.py").write_text("mine")
+    with pytest.raises(seedrace.InputError, match=r"reinforce\.py exists"):
+        write_example("own_script", tmp_path)
+    assert not (tmp_path / "own_script.yaml").exists()

@@ -72,20 +72,24 @@ class Launch:
 
 
 def _located(word: str, before: str, base: Path, cwd: Path | None) -> str:
-    """`word` or the value of `option=value`, made absolute if it names an input beside the sweep file."""
+    """`word` or the value of `option=value`, made absolute if it names an input.
+
+    As with `run.locate`, that lies beside the sweep file, or else in seedrace's working directory.
+    """
     name, equals, value = word.partition("=")
     prefix, option = (f"{name}=", name) if equals else ("", before if re.fullmatch(r"-[^=]+", before) else "")
     value = value if equals else word
     if value.startswith("~/"):
         return f"{prefix}{Path(value).expanduser()}"
-    # os.path answers False, where Path raises, for a word that is too long to be a name.
-    exists, is_folder = os.path.exists, os.path.isdir
     if not value or value.startswith("/") or option == "-m" or _OUTPUT.search(option):
         return word
-    if not exists(base / value) or (cwd and exists(cwd / value)):
+    # os.path answers False, where Path raises, for a word that is too long to be a name.
+    exists = os.path.exists
+    found = next(filter(exists, (base / value, Path(value).absolute())), None)
+    if found is None or (cwd and exists(cwd / value)):
         return word
-    if is_folder(base / value) and (
+    if found.is_dir() and (
         _OUTPUT.search(Path(value).name) or not ("/" in value or _PATH_OPTION.search(option))
     ):
         return word
-    return f"{prefix}{base / value}"
+    return f"{prefix}{found}"

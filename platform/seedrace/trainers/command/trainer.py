@@ -14,7 +14,8 @@ from seedrace.trainers.command.process import Process
 from seedrace.trainers.command.slices import Slices
 from seedrace.trainers.interface import Interrupted, Plan, RunContext, SweepInfo
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05, 1.0
+"""The least and the most. Between them a poll comes every 1% of the run's age."""
 STATUS_SECONDS = 30
 SLACK = 0.1
 """How far from `steps` a script may end, as a share of it. Most round to whole batches."""
@@ -22,7 +23,7 @@ SLACK = 0.1
 
 class CommandTrainer:
     sweep: ClassVar[Sweep]
-    external = True
+    own_process = True
     """It trains in another process, so the worker needs neither torch nor a CUDA context."""
 
     @classmethod
@@ -34,7 +35,7 @@ class CommandTrainer:
         self._run, self._steps, self._metric = run, sweep.steps or run.iterations, str(sweep.metric)
         self._logs = Logs(run.folder, self._metric)
         self._slices = Slices(self._steps, run.iterations, self._metric)
-        self._ended = False
+        self._began, self._ended = time.monotonic(), False
         launch = Launch.of(sweep, run.base, params, run.seed, run.folder)
         variables = {"OMP_NUM_THREADS": str(run.cpus)}
         if not asks_for_gpu(sweep):  # Ray leaves every card visible to a worker that asked for none.
@@ -46,7 +47,8 @@ class CommandTrainer:
     def step(self) -> dict[str, float]:
         status_at = time.monotonic() + STATUS_SECONDS
         while not (self._ended or self._slices.is_complete()):
-            if self._run.ending.wait(POLL_SECONDS):
+            least, most = POLL_SECONDS
+            if self._run.ending.wait(min(max(least, (time.monotonic() - self._began) / 100), most)):
                 raise Interrupted
             self._read()
             if time.monotonic() > status_at:
