@@ -5,13 +5,14 @@ import sys
 
 import typer
 
-from seedrace.cli import policies, repair, results, sweeps, trainers
+from seedrace.cli import doctor, policies, repair, results, sweeps, trainers
 from seedrace.cli.output import complain, paths_as_input
 from seedrace.cli.streams import lost_output, open_stream
 from seedrace.errors import InputError, SeedraceError
 
 _PANELS = {
-    "Race": (sweeps.init, sweeps.check, sweeps.run, sweeps.status, sweeps.stop, sweeps.extend, repair.repair),
+    "Prepare": (sweeps.init, sweeps.check, doctor.doctor),
+    "Race": (sweeps.run, sweeps.status, sweeps.stop, sweeps.extend, repair.repair),
     "Compare": (results.report, results.ui, results.sync, results.compare),
     "Use": (policies.eval_, policies.play, policies.export, policies.leader, *trainers.COMMANDS),
 }

@@ -1,0 +1,1 @@
+"""The checks of `seedrace doctor`. `nodes` and `sweep` send them to a cluster; the rest need no Ray."""

@@ -1,0 +1,30 @@
+"""Trying an MLflow the way that a sweep's mirror uses it."""
+
+import os
+import tempfile
+import time
+import uuid
+
+from seedrace import offline
+from seedrace.tracking.target import Target, client_settings
+
+
+def probe(uri: str | None, experiment: str) -> str:
+    """Log a run with a metric and an artifact, see both arrive, and delete it. Returns where that was.
+
+    With no `uri` and no MLFLOW_TRACKING_URI, a temporary store stands for the one in a sweep's folder.
+    """
+    uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
+    with offline.variables(client_settings()), tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
+        from seedrace.tracking.tree import RunTree
+
+        tree = RunTree(Target(uri or f"sqlite:///{folder}/mlflow.db", experiment), uuid.uuid4().hex)
+        client, run_id = tree.client, tree.create("doctor", "doctor", "doctor", None, time.time()).run_id
+        try:
+            client.log_metric(run_id, "doctor", 1)
+            client.log_text(run_id, "seedrace doctor", "doctor.txt")
+            if not (client.get_run(run_id).data.metrics and client.list_artifacts(run_id)):
+                raise ValueError("a metric and an artifact were accepted, and are not both there")
+        finally:
+            client.delete_run(run_id)
+    return uri or "a SQLite file"
