@@ -36,9 +36,9 @@ def train_loop(
     """
     made = Recipe.of(trainer, iterations, params)
 
-    def loop(config: dict[str, Any] | None = None) -> None:
+    def loop(config: dict[str, Any]) -> None:
         with ExitStack() as stack:
-            _train(stack.enter_context(_build(made, config or {}, stack)), checkpoint_every)
+            _train(stack.enter_context(_build(made, config, stack)), checkpoint_every)
 
     return loop
 
