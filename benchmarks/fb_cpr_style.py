@@ -2,8 +2,8 @@
 
     python benchmarks/fb_cpr_style.py [--seeds 3] [--reg-coeff 0 0.05]
 
-Every other param is that of tune_configs/fb_cpr_arm.yaml. "off style" is the deviation among the five outer
-joints, in rad, while the policy follows the reward prompts, which ask only for a place of the tip.
+Every other param is that of tune_configs/fb_cpr_arm.yaml. "off style" is the gap between the elbow and the
+wrist, in rad, while the policy follows the reward prompts, which ask only for a place of the tip.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def off_style(model: PromptableModel) -> float:
     z = np.repeat([model.reward(task) for task in robot.tasks], EPISODES_PER_TASK, axis=0)
     starts = robot.task_starts(len(z), np.random.default_rng(0))
     states = model.rollout(np.tile(z, (robot.task_steps, 1, 1)), starts, np.zeros_like(starts))
-    return float(np.mean([state["qpos"][:, 1:].std(axis=1) for state in states]))
+    return float(np.mean([np.ptp(state["qpos"][:, 1:], axis=1) for state in states]))
 
 
 def train(reg_coeff: float, seed: int) -> list[float]:

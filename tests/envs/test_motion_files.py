@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from seedrace.envs.g1 import files
 from seedrace.envs.g1.clips import cut
-from seedrace.envs.g1.files import Recording, read_csv, read_recordings
 from seedrace.envs.g1.options import G1Options
+from seedrace.envs.g1.recording import Conventions, Recording
 from seedrace.envs.g1.robot import G1
 from seedrace.errors import InputError, ParamError
 from tests.support.fb_cpr import TINY_G1, changed, plan_for, trainer_for
@@ -33,6 +33,16 @@ def csv_text(values):
 CLEAN = csv_text(frames())
 QPOS = frames()[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]]
 NAMES = ",".join(["x", "y", "z", "qx", "qy", "qz", "qw", *(f"joint {index}" for index in range(29))])
+
+
+def read_recordings(path, fps=30, allow_pickle=False, **conventions):
+    return files.read_recordings(
+        path, lambda name: Conventions(fps, **conventions), allow_pickle=allow_pickle
+    )
+
+
+def read_csv(path, fps):
+    return read_recordings(path, fps)[0]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +84,6 @@ def with_cell(row, column, text):
         (with_cell(2, 7, "3"), "row 2: the root's quaternion"),
         (with_cell(6, 12, "45"), "row 6: a joint angle is beyond a full turn"),
         (with_cell(6, 3, "80"), "row 6: the root is over 10 m"),
-        (NAMES.replace("qx,qy,qz,qw", "qw,qx,qy,qz") + "\n" + CLEAN, "row 1: the quaternion's w comes first"),
         ("\n" + csv_text(frames(5)), "row 6: the clip ends after 5 frames, and needs at least 6"),
         (NAMES, "holds no frames"),
         ("", "holds no frames"),
@@ -98,13 +107,17 @@ def test_a_damaged_csv_is_refused_or_gives_valid_frames(tmp_path_factory, start,
         assert_allclose(np.linalg.norm(qpos[:, 3:7], axis=1), 1)
 
 
-def test_a_folder_gives_its_motion_files_in_order_and_within_limits(tmp_path, monkeypatch):
+def test_a_folder_tree_gives_its_motion_files_in_order_and_within_limits(tmp_path, monkeypatch):
     (tmp_path / "g1").mkdir()
     for name in ("b.CSV", "a.csv", "._a.csv", "~$a.csv", "README.txt"):
         (tmp_path / "g1" / name).write_text(CLEAN)
     assert [recording.name for recording in read_recordings(tmp_path / "g1", 30)] == ["a", "b"]
-    with pytest.raises(InputError, match=r"holds no \.csv file\. Name one of its folders: g1"):
-        read_recordings(tmp_path, 30)
+    (tmp_path / "c.csv").write_text(CLEAN)
+    (tmp_path / "g1" / "loop").symlink_to(tmp_path)
+    assert [recording.name for recording in read_recordings(tmp_path, 30)] == ["c", "g1/a", "g1/b"]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match=r"holds no \.csv"):
+        read_recordings(tmp_path / "empty", 30)
     monkeypatch.setattr(files, "MAX_FILES", 1)
     with pytest.raises(InputError, match="beyond the limit of 1 motion files"):
         read_recordings(tmp_path / "g1", 30)
@@ -139,8 +152,8 @@ def test_a_pickle_is_read_only_when_allowed_and_gives_what_the_csv_does(tmp_path
     (recording,) = read_recordings(path, 60, allow_pickle=True)
     assert (recording.name, recording.fps) == ("walk", 30)
     assert_allclose(recording.qpos, QPOS, atol=1e-9)
-    path.write_bytes(pickle.dumps({"walk": record | {"pose_aa": turns[:, :24]}}))
-    with pytest.raises(InputError, match="clip 'walk': a record needs"):
+    path.write_bytes(pickle.dumps({"walk": record | {"pose_aa": turns[:, :27]}}))
+    with pytest.raises(InputError, match=r"clip 'walk': a record needs .* has 27 rows. ASAP's G1.*retarget"):
         read_recordings(path, 30, allow_pickle=True)
 
 

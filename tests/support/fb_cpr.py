@@ -109,7 +109,9 @@ TINY_ARM = changed(
 
 
 def trainer_for(params, folder, iterations=2, **context):
-    run = RunContext(iterations=iterations, folder=folder, **{"seed": 0, **context})
+    run = RunContext(
+        iterations=iterations, folder=folder, **{"seed": 0, "cache": folder / "cache", **context}
+    )
     return FbCprTrainer(Params.model_validate(params), run)
 
 

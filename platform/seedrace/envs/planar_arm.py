@@ -7,8 +7,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from seedrace.envs.motion.interface import Motion, Observation, RewardFunction, Step
-from seedrace.envs.motion.physics import Physics
+from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction, Step
+from seedrace.envs.motion.physics import MujocoPhysics
 
 LENGTH = 1.0  # m, of the whole arm
 MASS = 2.0  # kg
@@ -69,7 +69,7 @@ def observe(qpos: np.ndarray, qvel: np.ndarray) -> Observation:
 
 class ArmSimulator:
     def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
-        self._physics = Physics([model] * count, SUBSTEPS, threads)
+        self._physics = MujocoPhysics([model] * count, SUBSTEPS, threads)
         self.qpos, self.qvel = self._physics.qpos, self._physics.qvel
 
     def reset(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
@@ -119,7 +119,9 @@ class PlanarArm:
     def _model(self) -> mujoco.MjModel:
         return mujoco.MjModel.from_xml_string(mjcf(self.joints))
 
-    def simulator(self, count: int, rng: np.random.Generator, threads: int = 1) -> ArmSimulator:
+    def simulator(
+        self, count: int, rng: np.random.Generator, threads: int = 1, device: str = "cpu"
+    ) -> ArmSimulator:
         return ArmSimulator(self._model, count, threads)
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
@@ -162,18 +164,27 @@ class PlanarArm:
             "control_rate": self.control_rate,
             "joints": list(self.joints),
             "torque": f"{GEAR} * action",
+            "quantities": {
+                "joint_position": "rad, in the order of `joints`",
+                "joint_velocity": "rad/s, in the order of `joints`",
+                "tip_position": "m: x and y from the shoulder",
+            },
         }
+
+    def layout(self) -> dict[str, list[Field]]:
+        state = [Field(name, len(self.joints)) for name in ("joint_position", "joint_velocity")]
+        return {"state": state, "privileged_state": [Field("tip_position", 2)]}
 
 
 class RedundantArm(PlanarArm):
-    """Six links. Its clips share a style: the five outer joints curl evenly.
+    """Three links. Its clips share a style: the elbow and the wrist bend alike.
 
     Its tasks reward only where the tip is, so they say nothing of that style.
     """
 
     name = "redundant_arm"
-    joints = ("shoulder", *(f"link_{index}" for index in range(1, 6)))
-    synergies = np.array([[1.0, 0, 0, 0, 0, 0], [0, 0.35, 0.35, 0.35, 0.35, 0.35]])
+    joints = ("shoulder", "elbow", "wrist")
+    synergies = np.array([[1.0, 0, 0], [0, 0.7, 0.7]])
 
     def _reach(self, pose: np.ndarray, states: Mapping[str, np.ndarray]) -> np.ndarray:
         return _bell(tip(states["qpos"]) - tip(pose[None]), TIP_WIDTH)

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
 
 from seedrace.envs.planar_arm import PlanarArm
 from seedrace.errors import InputError
@@ -133,3 +134,43 @@ def test_the_arm_observes_its_tip_and_its_clips_as_the_simulator_does():
     assert all(np.array_equal(observed[name], motion.observation[name]) for name in arm.groups)
     tip = arm.observe(np.array([[np.pi / 2, -np.pi / 2]]), np.zeros((1, 2)))["privileged_state"]
     assert_allclose(tip, [[0.5, 0.5]], atol=1e-7)
+
+
+def test_the_actors_465_inputs_can_be_built_from_the_exports_description_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("seedrace.trainers.fb_cpr.export.export_onnx", lambda *arguments: {})
+    calm = {"env.disable_obs_noise": True, "env.disable_domain_randomization": True}
+    trainer = trainer_for(changed(TINY_G1, calm), tmp_path)
+    described = json.loads(json.dumps(trainer.export(tmp_path)))
+    robot, past = described["robot"], []
+
+    def sensed(qpos, qvel):
+        """What a robot's encoders and IMU give."""
+        pelvis = Rotation.from_quat(qpos[3:7], scalar_first=True)
+        down = pelvis.apply([0, 0, -1], inverse=True)
+        return {
+            "joint_position": qpos[7:],
+            "joint_velocity": qvel[6:],
+            "gravity_direction": down,
+            "angular_velocity": qvel[3:6],
+        }
+
+    def built():
+        values = np.full(465, np.nan)
+        for field in (field for group in described["actor"]["observation"] for field in group["fields"]):
+            assert field["quantity"] in robot["quantities"]
+            value = 0
+            if field["steps_ago"] < len(past):
+                quantity = past[-1 - field["steps_ago"]][field["quantity"]]
+                value = field["scale"] * (quantity - robot.get(field["subtract"], 0))
+            values[field["start"] : field["start"] + field["size"]] = value
+        return values
+
+    model, rng = trainer.model, np.random.default_rng(0)
+    simulator = model.robot.simulator(1, rng)
+    observation = simulator.reset(model.robot.task_starts(1, rng), rng.normal(size=(1, 35)))
+    for _ in range(8):
+        past.append(sensed(simulator.qpos[0].copy(), simulator.qvel[0].copy()))
+        seen = model.policy.actor.select(model.policy.spaces.pack(observation))
+        assert_allclose(built(), seen[0], atol=1e-5)
+        past[-1]["action"] = rng.uniform(-0.3, 0.3, 29)
+        observation = simulator.step(past[-1]["action"][None]).observation

@@ -186,12 +186,14 @@ def test_a_second_evaluation_has_its_own_environments_and_name(tmp_path):
     assert metrics["eval/calm/emd"] != metrics["eval/emd"]
 
 
-def test_play_shows_the_policy_beside_its_clip(tmp_path):
+def test_play_shows_the_policy_beside_its_clip_with_labels(tmp_path):
     clip = trainer_for(TINY_ARM, tmp_path).play(seed=1)
     first, second = (np.hsplit(frame, 2) for frame in itertools.islice(clip.frames, 2))
     assert (clip.fps, first[0].shape) == (20, (400, 400, 3))
-    assert np.array_equal(*first)
-    assert not np.array_equal(*second)
+    labels, scene = slice(30), slice(30, -30)
+    assert np.array_equal(*(half[scene] for half in first))
+    assert not np.array_equal(*(half[labels] for half in first))
+    assert not np.array_equal(*(half[scene] for half in second))
 
 
 def train_then_resume_from_rank_0(rank, folder):

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation, Slerp
 
-from seedrace.envs.g1.files import Recording
 from seedrace.envs.g1.joints import CONTROL_RATE
 from seedrace.envs.g1.kinematics import Skeleton, rotation_of
 from seedrace.envs.g1.observations import observe
 from seedrace.envs.g1.options import G1Options
+from seedrace.envs.g1.recording import Recording
 from seedrace.envs.motion.interface import Motion
 from seedrace.errors import InputError
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from seedrace.envs.g1.files import Recording
 from seedrace.envs.g1.joints import DEFAULT_POSE, FEET, JOINTS, joints_named
 from seedrace.envs.g1.kinematics import Skeleton
+from seedrace.envs.g1.recording import Recording
 
 FPS = 30
 SOLE = 0.035  # m below the ankle

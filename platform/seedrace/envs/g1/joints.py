@@ -48,6 +48,18 @@ DRIVES = {
     **{f"{side}_{name}": drive for side in SIDES for name, drive in _ARM_DRIVES.items()},
 }
 JOINTS = tuple(DRIVES)
+_DEPTHS = [
+    *range(6),
+    *range(6),
+    *range(3),
+    *range(3, 10),
+    *range(3, 10),
+]  # joints between each and the pelvis
+JOINT_ORDERS = {
+    "unitree": JOINTS,
+    "isaac": tuple(sorted(JOINTS, key=lambda name: _DEPTHS[JOINTS.index(name)])),
+}
+"""Unitree and MuJoCo go through the tree depth first, and Isaac Lab's PhysX breadth first."""
 STIFFNESS, DAMPING, MAX_TORQUE, _ = np.array(list(DRIVES.values())).T
 
 
@@ -70,4 +82,4 @@ DEFAULT_POSE[joints_named("ankle_pitch")] = -0.2
 FEET = links_named("ankle_roll")
 HANDS = links_named("wrist_yaw")
 OFF_THE_GROUND = [0, *links_named("hip", "shoulder")]
-"""The bodies that should touch nothing."""
+"""The bodies that should stay off the floor."""

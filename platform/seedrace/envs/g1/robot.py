@@ -11,15 +11,15 @@ from scipy.spatial.transform import Rotation
 from seedrace.envs.g1 import joints
 from seedrace.envs.g1.clips import control_frames, to_motion
 from seedrace.envs.g1.examples import FPS, example_recording, on_the_ground
-from seedrace.envs.g1.files import Recording
 from seedrace.envs.g1.kinematics import Skeleton, rotation_of
 from seedrace.envs.g1.model import load_model
-from seedrace.envs.g1.observations import group_sizes, observe
+from seedrace.envs.g1.observations import QUANTITIES, group_sizes, layout, observe
 from seedrace.envs.g1.options import G1Options
 from seedrace.envs.g1.penalties import SCALES
+from seedrace.envs.g1.recording import Recording
 from seedrace.envs.g1.simulator import G1Simulator
 from seedrace.envs.g1.tasks import TASKS, Task
-from seedrace.envs.motion.interface import Motion, Observation, RewardFunction
+from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction
 
 LYING_HEIGHT = 0.5  # m
 
@@ -50,8 +50,10 @@ class G1:
     def skeleton(self) -> Skeleton:
         return Skeleton(self.model)
 
-    def simulator(self, count: int, rng: np.random.Generator, threads: int = 1) -> G1Simulator:
-        return G1Simulator(self.model, self.options, count, rng, threads)
+    def simulator(
+        self, count: int, rng: np.random.Generator, threads: int = 1, device: str = "cpu"
+    ) -> G1Simulator:
+        return G1Simulator(self.model, self.options, count, rng, threads, device)
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         return observe(qpos[:, 7:], qvel[:, 6:], self.skeleton.bodies(qpos, qvel), self.options)
@@ -102,4 +104,8 @@ class G1:
             "stiffness": joints.STIFFNESS.tolist(),
             "damping": joints.DAMPING.tolist(),
             "max_torque": joints.MAX_TORQUE.tolist(),
+            "quantities": QUANTITIES,
         }
+
+    def layout(self) -> dict[str, list[Field]]:
+        return layout(self.options)

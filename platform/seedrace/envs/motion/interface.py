@@ -1,4 +1,4 @@
-"""What FB-CPR needs of a robot. `g1` and `planar_arm` are the two that exist."""
+"""What FB-CPR needs of a robot. There are the G1 and the planar arms."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 if TYPE_CHECKING:
     import mujoco
 
-Observation = dict[str, np.ndarray]
-"""Raw float32 values by group, each [n, size]."""
+Observation = dict[str, Any]
+"""Raw float32 values by group, each [n, size]: numpy arrays or, from a `Simulator`, its kind of array."""
 
 MOTION_GROUPS = ("state", "privileged_state")
 """The groups that a motion has too. The others need actions."""
@@ -33,26 +33,38 @@ class Motion:
 
 
 @dataclass(frozen=True)
+class Field:
+    """A slice of an observation group: `scale * (quantity - subtract)`, some control steps ago."""
+
+    quantity: str
+    size: int
+    steps_ago: int = 0
+    scale: float = 1.0
+    subtract: str | None = None
+    """A key of the robot's description."""
+
+
+@dataclass(frozen=True)
 class Step:
     observation: Observation
-    penalties: dict[str, np.ndarray]
+    penalties: dict[str, Any]
     """Raw and non-negative, each [n]."""
-    terminated: np.ndarray
+    terminated: Any
     """[n]. True where the physics blew up. That robot goes on from its last pose, at rest."""
 
 
 class Simulator(Protocol):
-    """n copies of a robot, whose episodes start and end together."""
+    """n copies of a robot, whose episodes start and end together.
 
-    @property
-    def qpos(self) -> np.ndarray: ...
+    Its arrays are numpy's, or torch tensors on its device where the physics can run on a GPU.
+    """
 
-    @property
-    def qvel(self) -> np.ndarray: ...
+    qpos: Any
+    qvel: Any
 
     def reset(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation: ...
 
-    def step(self, actions: np.ndarray) -> Step: ...
+    def step(self, actions: Any) -> Step: ...
 
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -82,7 +94,9 @@ class Robot(Protocol):
     example_frames: int
     """The length of each of the `example_motions`."""
 
-    def simulator(self, count: int, rng: np.random.Generator, threads: int = 1) -> Simulator: ...
+    def simulator(
+        self, count: int, rng: np.random.Generator, threads: int = 1, device: str = "cpu"
+    ) -> Simulator: ...
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         """The `MOTION_GROUPS` of these states, without noise."""
@@ -101,4 +115,7 @@ class Robot(Protocol):
         """The model to draw, with a camera named `track`."""
 
     def describe(self) -> dict[str, Any]:
-        """JSON-ready facts that a deployed policy needs."""
+        """JSON-ready facts that a deployed policy needs. `quantities` says what each of `layout`'s is."""
+
+    def layout(self) -> dict[str, list[Field]]:
+        """What each observation group holds, in order."""

@@ -1,15 +1,35 @@
-"""Many MuJoCo simulations, stepped together on a thread pool."""
+"""What a robot needs of a simulator, and MuJoCo's own, stepped on a thread pool."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import mujoco
 import numpy as np
 from mujoco.rollout import Rollout
 
+from seedrace.envs.motion.arrays import Array
 
-class Physics:
-    """One simulation per model. `qpos` and `qvel` are its whole state, and may be written to."""
+BLOWN_UP = 1e4
+"""A position or velocity of this size."""
 
+
+class Physics(Protocol):
+    """One simulation for each of some MuJoCo models, which differ only in masses and friction."""
+
+    qpos: Array
+    qvel: Array
+    """The whole state, in MuJoCo's conventions and float64. Both may be written to."""
+
+    def step(self, control: Array) -> tuple[Array, Array]:
+        """Hold `control` [n, nu] for one control step.
+
+        Returns the sensors of the last substep, and which simulations blew up: those stay where they were.
+        """
+
+    def close(self) -> None: ...
+
+
+class MujocoPhysics:
     def __init__(self, models: Sequence[mujoco.MjModel], substeps: int, threads: int) -> None:
         model, count = models[0], len(models)
         self._models = list(models)
@@ -25,10 +45,6 @@ class Physics:
         self.qvel = self._state[:, 1 + model.nq : 1 + model.nq + model.nv]
 
     def step(self, control: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Hold `control` [n, nu] for one control step.
-
-        Returns the sensors of the last substep, and which simulations blew up: those stay where they were.
-        """
         self._pool.rollout(
             self._models,
             self._data,
@@ -41,7 +57,7 @@ class Physics:
         )
         last = self._states[:, -1]
         # MuJoCo raises nothing on a blow-up, but its clock stops. It checks a state only before stepping it.
-        stable = np.isclose(last[:, 0], self._duration) & (np.abs(last).max(axis=1) < 1e4)
+        stable = np.isclose(last[:, 0], self._duration) & (np.abs(last).max(axis=1) < BLOWN_UP)
         self._state[stable, 1:] = last[stable, 1:]
         self.qvel[~stable] = 0
         return np.where(stable[:, None], self._sensors[:, -1], 0), ~stable

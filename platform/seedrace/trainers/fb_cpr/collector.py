@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seedrace.envs.motion.arrays import Array, like, send
 from seedrace.envs.motion.interface import Observation, Robot, Simulator
 from seedrace.trainers.fb_cpr.experts import Experts
 from seedrace.trainers.fb_cpr.losses import perturb
@@ -54,7 +55,7 @@ class ZSchedule:
             if step % length == 0 or self._scripts.shape[1] != length:
                 followers = np.unique(rng.integers(self._count, size=picks))
                 upcoming = self._experts.windows(len(followers), length, rng)[:, 1:]
-                self._followers = torch.from_numpy(followers).to(self._policy.device)
+                self._followers = send(torch.from_numpy(followers), self._policy.device)
                 self._scripts = self._policy.tracking_z(upcoming, self._settings.model.seq_length)
             self._z = self._z.index_copy(0, self._followers, self._scripts[:, step % length])
         return self._z
@@ -90,8 +91,8 @@ class Collector:
 
     def act(
         self, rng: np.random.Generator, generator: torch.Generator, *, at_random: bool
-    ) -> tuple[np.ndarray, Tensor]:
-        """The actions, and the z behind them."""
+    ) -> tuple[Array, Tensor]:
+        """The actions, where the simulator needs them, and the z behind them."""
         if self._episode_step >= self._robot.episode_steps:
             starts = self._robot.training_starts(*self._experts.states(self._count, rng), rng)
             self._state = self._state_of(self._simulator.reset(*starts))
@@ -99,21 +100,29 @@ class Collector:
             self._episode_step = 0
         z = self.schedule.at(self._episode_step, rng, generator)
         if at_random:
-            return rng.uniform(-1, 1, (self._count, self._robot.action_size)).astype(np.float32), z
-        mean = self._policy.act(self._state["observation"], z)
-        noise = torch.randn(mean.shape, generator=generator, device=mean.device)
-        # A diverged policy must not reach MuJoCo. Its losses report the NaN.
-        return perturb(mean, self._policy.settings.actor_std * noise).nan_to_num().cpu().numpy(), z
+            actions = torch.from_numpy(rng.uniform(-1, 1, (self._count, self._robot.action_size))).float()
+        else:
+            mean = self._policy.act(self._state["observation"], z)
+            noise = torch.randn(mean.shape, generator=generator, device=mean.device)
+            # A diverged policy must not reach the simulator. The end of the iteration reports it.
+            actions = perturb(mean, self._policy.settings.actor_std * noise).nan_to_num()
+        return like(actions, self._simulator.qpos), z
 
-    def step(self, actions: np.ndarray, z: Tensor) -> int:
-        """Returns how many simulations blew up."""
+    def step(self, actions: Array, z: Tensor) -> Array:
+        """Returns how many simulations blew up, on the simulator's device."""
         step = self._simulator.step(actions)
-        penalties = np.array([step.penalties[name] for name in self._penalty_names]).reshape(-1, self._count)
-        taken = {"action": actions, "terminated": step.terminated[:, None], "penalties": penalties.T}
+        terminated = _floats(step.terminated)[:, None]
+        penalties = [_floats(step.penalties[name])[:, None] for name in self._penalty_names]
+        taken = {
+            "z": z,
+            "action": _floats(actions),
+            "terminated": terminated,
+            "penalties": torch.hstack(penalties) if penalties else terminated[:, :0],
+        }
         self._state = self._state_of(step.observation)
-        self._replay.add({"z": z, **{name: _floats(value) for name, value in taken.items()}}, self._state)
+        self._replay.add(taken, self._state)
         self._episode_step += 1
-        return int(step.terminated.sum())
+        return step.terminated.sum()
 
     def _state_of(self, observation: Observation) -> dict[str, Tensor]:
         return {
@@ -139,5 +148,5 @@ class Collector:
             self._replay.resume(self._state)
 
 
-def _floats(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.array(array, dtype=np.float32, order="C"))
+def _floats(array: Array) -> Tensor:
+    return torch.as_tensor(array).to(torch.float32, copy=True)

@@ -1,30 +1,46 @@
 """The robot and the motions that an `env` block describes."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from seedrace.envs.g1.clips import cut
-from seedrace.envs.g1.files import Recording, read_recordings
+from seedrace.envs.g1.files import motion_files, read_recordings
 from seedrace.envs.g1.options import G1Options
+from seedrace.envs.g1.recording import Conventions, Recording
 from seedrace.envs.g1.robot import G1
+from seedrace.envs.motion.cache import cached_motions
 from seedrace.envs.motion.interface import Motion, Robot
 from seedrace.envs.planar_arm import PlanarArm, RedundantArm
 from seedrace.errors import InputError
 from seedrace.trainers.fb_cpr.networks import Spaces
 from seedrace.trainers.fb_cpr.params import EnvParams
 
+Clip = TypeVar("Clip")
+
 HELD_OUT_EXAMPLES = 16
 ARMS = {arm.name: arm for arm in (PlanarArm, RedundantArm)}
+
+
+def spread(total: int, count: int) -> list[int]:
+    """`count` indices evenly spread over `total`, or all of them if there are fewer."""
+    count = min(count, total)
+    return [index * total // count for index in range(count)]
 
 
 class Environment:
     """Files are read on first use. `min_frames` is the shortest clip that is of use, at the control rate."""
 
-    def __init__(self, env: EnvParams, min_frames: int, locate: Callable[[str], Path] = Path) -> None:
-        self._env, self._min_frames = env, min_frames
+    def __init__(
+        self, env: EnvParams, min_frames: int, locate: Callable[[str], Path] = Path, cache: Path | None = None
+    ) -> None:
+        self._env, self._min_frames, self._cache = env, min_frames, cache
         self.motion_path = locate(env.lafan_tail_path) if env.lafan_tail_path else None
         self.mjcf = locate(env.mjcf) if env.mjcf else None
         self.robot: Robot
@@ -36,42 +52,78 @@ class Environment:
         usual = 0 if self.motion_path else HELD_OUT_EXAMPLES
         self.held_out_count = usual if env.held_out_clips is None else env.held_out_clips
 
-    def read(self, path: Path) -> list[Recording]:
-        recordings = read_recordings(path, self._env.motion_fps, allow_pickle=self._env.allow_pickle)
+    def conventions(self, file: str) -> Conventions:
+        env = self._env
+        found = Conventions(
+            env.motion_fps, env.motion_quaternion, env.motion_joint_order, env.motion_height_offset
+        )
+        for entry in env.motion_files:
+            if fnmatch(file, entry.match):
+                found = replace(found, **entry.model_dump(exclude={"match"}, exclude_none=True))
+        return found
+
+    def recordings(self, skipped: Callable[[str], None] = lambda reason: None) -> list[Recording]:
+        assert self.motion_path is not None
+        return read_recordings(
+            self.motion_path, self.conventions, allow_pickle=self._env.allow_pickle, skipped=skipped
+        )
+
+    def cut(self, recordings: list[Recording]) -> list[Recording]:
         return list(cut(recordings, self._env.clip_seconds, self._min_frames))
 
-    @cached_property
-    def split(self) -> tuple[list[Recording], list[Recording]]:
+    def split(self, clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
         """The files' clips for training, and those held out, which are spread evenly among them."""
-        assert self.motion_path is not None
-        clips = self.read(self.motion_path)
         if self.held_out_count >= len(clips):
             raise InputError(
                 f"{self.motion_path} gives {len(clips)} clips, so holding {self.held_out_count} out "
                 "leaves none to train on. Lower env.held_out_clips."
             )
-        held = [index * len(clips) // self.held_out_count for index in range(self.held_out_count)]
+        held = spread(len(clips), self.held_out_count)
         return [clip for index, clip in enumerate(clips) if index not in held], [clips[i] for i in held]
+
+    @cached_property
+    def _file_motions(self) -> tuple[list[Motion], list[Motion]]:
+        robot, env = self.robot, self._env
+        assert self.motion_path is not None
+        assert isinstance(robot, G1)
+
+        def build() -> list[Motion]:
+            return robot.motions(self.cut(self.recordings()))
+
+        if self._cache is None:
+            return self.split(build())
+        # Everything that the clips depend on. One pose's observation stands for the model and its options.
+        probe = robot.observe(np.ones((1, robot.position_size)), np.ones((1, robot.velocity_size)))
+        key = hashlib.sha256(probe["privileged_state"].tobytes())
+        key.update(repr((env.clip_seconds, env.allow_pickle, self._min_frames)).encode())
+        for name, path in motion_files(self.motion_path).items():
+            key.update(repr((name, self.conventions(name))).encode())
+            with path.open("rb") as file:
+                key.update(hashlib.file_digest(file, "sha256").digest())
+        return self.split(cached_motions(self._cache / "motions", key.hexdigest()[:32], build))
 
     @cached_property
     def training_motions(self) -> list[Motion]:
         """The same for every seed."""
-        if self.motion_path and isinstance(self.robot, G1):
-            return self.robot.motions(self.split[0])
+        if self.motion_path:
+            return self._file_motions[0]
         return self.robot.example_motions(self._env.example_clips, np.random.default_rng(0))
 
-    def evaluation_motions(self, seed: int) -> list[Motion]:
+    def evaluation_motions(self, seed: int, most: int | None = None) -> list[Motion]:
         """Generated clips are new for each `seed`; those from files are always the same."""
         if not self.held_out_count:
-            return self.training_motions
-        if self.motion_path and isinstance(self.robot, G1):
-            return self.robot.motions(self.split[1])
-        return self.robot.example_motions(self.held_out_count, np.random.default_rng([seed, 1]))
+            motions = self.training_motions
+        elif self.motion_path:
+            motions = self._file_motions[1]
+        else:
+            motions = self.robot.example_motions(self.held_out_count, np.random.default_rng([seed, 1]))
+        return [motions[index] for index in spread(len(motions), most or len(motions))]
 
 
 def _options(env: EnvParams, mjcf: Path | None) -> G1Options:
     return G1Options(
         mjcf=mjcf,
+        simulator=env.simulator,
         episode_seconds=env.max_episode_length_s or 10.0,
         noise=not env.disable_obs_noise,
         randomise=not env.disable_domain_randomization,

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seedrace.envs.motion.arrays import send
 from seedrace.envs.motion.interface import Motion
 from seedrace.trainers.fb_cpr.networks import Spaces
-from seedrace.trainers.fb_cpr.replay import send
 
 
 def priorities(

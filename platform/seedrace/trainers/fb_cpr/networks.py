@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seedrace.envs.motion.arrays import namespace
 from seedrace.trainers.fb_cpr.layers import LayerNorm, Linear, Residual
 from seedrace.trainers.fb_cpr.settings import ActorShape, Architecture, EnsembleShape
 
@@ -36,10 +37,10 @@ class Spaces:
             name: slice(end - size, end) for (name, size), end in zip(self.groups.items(), ends, strict=True)
         }
 
-    def pack(self, observation: Mapping[str, np.ndarray]) -> Tensor:
+    def pack(self, observation: Mapping[str, np.ndarray | Tensor]) -> Tensor:
         """The groups that `observation` has, side by side."""
         present = [observation[name] for name in self.groups if name in observation]
-        return torch.from_numpy(np.concatenate(present, axis=-1, dtype=np.float32))
+        return torch.as_tensor(namespace(present[0]).concatenate(present, axis=-1)).float()
 
 
 class Select(nn.Module):

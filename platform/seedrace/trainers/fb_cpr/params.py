@@ -7,9 +7,10 @@ import copy
 import dataclasses
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -19,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from seedrace.envs.g1.joints import JOINT_ORDERS, JOINTS
 from seedrace.errors import ParamError, suggest
 from seedrace.trainers.fb_cpr.settings import AgentSettings
 
@@ -29,18 +31,52 @@ class _Block(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+def _joint_order(order: str | list[str]) -> str | list[str]:
+    if isinstance(order, str):
+        known = order in JOINT_ORDERS
+    else:
+        known = sorted(name.removesuffix("_joint") for name in order) == sorted(JOINTS)
+    if not known:
+        raise ValueError("Give unitree, isaac, or the names of the 29 joints")
+    return order
+
+
+JointOrder = Annotated[str | list[str], AfterValidator(_joint_order)]
+
+
+class MotionFiles(_Block):
+    """The `motion_` keys of `env`, for some of the files. Null: as there."""
+
+    match: str
+    """A pattern for a file's path within the folder, such as `cmu/*` or `*.npy`."""
+    fps: float | None = Field(None, ge=1, le=1000)
+    quaternion: Literal["xyzw", "wxyz"] | None = None
+    joint_order: JointOrder | None = None
+    height_offset: float | None = Field(None, ge=-10, le=10)
+
+
 class EnvParams(_Block):
     name: Literal["g1", "planar_arm", "redundant_arm", "humanoidverse_isaac"] = "g1"
     """The robot. The published simulator's name gives our G1."""
+    simulator: Literal["mujoco", "warp", "isaaclab"] = "mujoco"
+    """The G1's physics: MuJoCo on the CPU, or mujoco-warp or Isaac Lab on the run's device."""
     mjcf: str | None = None
     """Your own MJCF of the G1. Null: the one in the `humanoid` extra."""
     max_episode_length_s: float | None = Field(None, ge=0.05, le=600)
     """Null: 10 s for the G1, 5 s for the arm."""
 
     lafan_tail_path: str | None = None
-    """A folder of Unitree motion CSV files, one such file, or a pickle. Null: generated clips."""
+    """A motion file (CSV, npz, npy or pickle), or a folder tree of them. Null: generated clips."""
     motion_fps: float = Field(30, ge=1, le=1000)
-    """The rate of the CSV files, which they do not state: 30 for LAFAN1, 60 for some other sets."""
+    """The rate of files that state none, such as CSV: 30 for LAFAN1, 60 for some other sets."""
+    motion_quaternion: Literal["xyzw", "wxyz"] | None = None
+    """The order of the root's quaternion, where no header states it. Null: each format's usual one."""
+    motion_joint_order: JointOrder | None = None
+    """`unitree`, `isaac` or 29 names, for files that name no joints. Null: Unitree's, but for BeyondMimic."""
+    motion_height_offset: float = Field(0, ge=-10, le=10)
+    """Metres added to the root's height."""
+    motion_files: list[MotionFiles] = []
+    """Other values of those four keys for some files. A later entry wins."""
     clip_seconds: float = Field(10, ge=0.1, le=60)
     """Longer motions are cut into clips of this length."""
     allow_pickle: bool = False
@@ -95,6 +131,8 @@ class EvaluationParams(_Block):
     """Its metrics are `eval/<name_in_logs>/...`."""
     window: int = Field(1, ge=1, le=10_000)
     """How many upcoming frames each step's z encodes."""
+    max_clips: int | None = Field(None, ge=1)
+    """Track only this many clips, evenly spread and always the same. Null: all."""
     n_episodes_per_motion: int = Field(1, ge=1, le=1000)
     """Passes over the clips."""
     env: EnvParams | None = None

@@ -1,19 +1,14 @@
 """What `check` and `run` say about a sweep before anything is allocated."""
 
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
 
-from seedrace.envs.g1.clips import control_frames
-from seedrace.envs.g1.files import is_pickle
-from seedrace.envs.g1.model import load_model, packaged_mjcf
-from seedrace.envs.g1.robot import G1
 from seedrace.errors import InputError, ParamError
 from seedrace.trainers.fb_cpr.checks import check, check_clip_lengths
 from seedrace.trainers.fb_cpr.config import dig, in_file, resolve
 from seedrace.trainers.fb_cpr.environment import Environment
 from seedrace.trainers.fb_cpr.ignored import ignored_keys
-from seedrace.trainers.fb_cpr.params import EnvParams, Params
+from seedrace.trainers.fb_cpr.inputs import Inputs
+from seedrace.trainers.fb_cpr.params import Params
 from seedrace.trainers.fb_cpr.published import Published, read_published
 from seedrace.trainers.fb_cpr.schedule import Schedule
 from seedrace.trainers.fb_cpr.sizes import memory, parameter_counts
@@ -30,8 +25,8 @@ def plan(sweep: SweepInfo) -> Plan:
         raise ParamError(
             min(planner.idle), "It has no effect here, so its configs would be alike. Remove it."
         )
-    warnings, notes = (list(dict.fromkeys(texts)) for texts in (planner.warnings, planner.notes))
-    return Plan(warnings=warnings, notes=notes, estimate=planner.estimate)
+    warnings, notes = (list(dict.fromkeys(texts)) for texts in (planner.plan.warnings, planner.plan.notes))
+    return Plan(warnings=warnings, notes=notes, estimate=planner.plan.estimate)
 
 
 class _Planner:
@@ -39,27 +34,25 @@ class _Planner:
 
     def __init__(self, sweep: SweepInfo) -> None:
         self._sweep = sweep
-        self.warnings: list[str] = []
-        self.notes: list[str] = []
-        self.estimate: dict[str, Any] = {}
+        self.plan = Plan()
+        self._inputs = Inputs(sweep, self.plan)
         self.idle = set(sweep.searched)
         """The searched keys that have had no effect in any config so far."""
         self._files: dict[str, Published] = {}
-        self._models: set[Path | None] = set()
-        self._clip_lengths: dict[tuple[Any, ...], list[int]] = {}
         self._counts: dict[str, dict[str, int]] = {}
 
     def add(self, params: Params) -> None:
         file = self._file(params.train_config) if params.train_config else None
         config = resolve(params, file)
-        environment = Environment(config.env, config.agent.model.seq_length + 1, self._sweep.locate)
+        min_frames = config.agent.model.seq_length + 1
+        environment = Environment(config.env, min_frames, self._sweep.locate)
         try:
             check(config, environment.robot, self._sweep.iterations)
-            if lengths := self._check_inputs(config.env, "env", config):
+            if lengths := self._inputs.check(config.env, "env", min_frames):
                 check_clip_lengths(config, lengths)
             for index, evaluation in enumerate(config.evaluations):
                 if evaluation.env:
-                    self._check_inputs(evaluation.env, f"evaluations.{index}.env", config)
+                    self._inputs.check(evaluation.env, f"evaluations.{index}.env", min_frames)
         except ParamError as error:
             if file and file.place(error.key) and dig(params.given, *error.key.split(".")) is None:
                 raise in_file(error, file) from None
@@ -76,54 +69,6 @@ class _Planner:
                 raise ParamError("train_config", str(error)) from None
         return self._files[name]
 
-    def _check_inputs(self, env: EnvParams, path: str, config: Params) -> list[int]:
-        """The lengths of the training clips, or nothing if they are not on this machine."""
-        min_frames = config.agent.model.seq_length + 1
-        environment = Environment(env, min_frames, self._sweep.locate)
-        if isinstance(environment.robot, G1) and environment.mjcf not in self._models:
-            self._models.add(environment.mjcf)
-            self._check_model(environment.mjcf, f"{path}.mjcf")
-        motions = environment.motion_path
-        if motions is None:
-            return [environment.robot.example_frames]
-        case = (motions, env.motion_fps, env.clip_seconds, env.allow_pickle, env.held_out_clips, min_frames)
-        if case not in self._clip_lengths:
-            self._clip_lengths[case] = []
-            if not motions.exists():
-                pickled = " A pickle is read only with env.allow_pickle: true." if is_pickle(motions) else ""
-                advice = (
-                    f"Give a folder of Unitree G1 motion CSV files, or null for generated clips.{pickled}"
-                )
-                self._missing(f"{path}.lafan_tail_path", f"{motions} is not on this machine. {advice}")
-                return []
-            try:
-                self._clip_lengths[case] = [
-                    control_frames(len(clip.qpos), clip.fps) for clip in environment.split[0]
-                ]
-            except InputError as error:
-                raise ParamError(f"{path}.lafan_tail_path", str(error)) from None
-            self.estimate["training_clips"] = len(self._clip_lengths[case])
-            self.estimate["training_frames"] = sum(self._clip_lengths[case])
-        return self._clip_lengths[case]
-
-    def _check_model(self, mjcf: Path | None, key: str) -> None:
-        try:
-            path = mjcf or packaged_mjcf()
-        except InputError as error:
-            return self._missing(key, str(error))
-        if not path.is_file():
-            return self._missing(key, f"{path} is not on this machine. Give an MJCF file of the G1.")
-        try:
-            load_model(path)
-        except InputError as error:
-            raise ParamError(key, str(error)) from None
-        return None
-
-    def _missing(self, key: str, problem: str) -> None:
-        if self._sweep.starting:
-            raise ParamError(key, problem)
-        self.warnings.append(f"{key}: {problem}")
-
     def _list_ignored(self, config: Params, file: Published | None) -> None:
         ignored = ignored_keys(config)
         by_reason = defaultdict(list)
@@ -132,9 +77,9 @@ class _Planner:
             if last in (dig(config.given, *parents) or {}):
                 by_reason[reason].append(key)
         for reason, keys in by_reason.items():
-            self.warnings.append(f"No effect here, because {reason}: {', '.join(keys)}.")
+            self.plan.warnings.append(f"No effect here, because {reason}: {', '.join(keys)}.")
         if file and "agent.model.archi.aux_critic" in file.places:
-            self.warnings.append(
+            self.plan.warnings.append(
                 "No effect here, as in the published trainer: agent.model.archi.aux_critic in train_config. "
                 "That critic has the shape of `critic`, except for aux_critic keys in the sweep file."
             )
@@ -143,24 +88,31 @@ class _Planner:
     def _advise(self, config: Params) -> None:
         agent, schedule = config.agent, Schedule(config, self._sweep.iterations)
         if config.env.name == "humanoidverse_isaac":
-            self.warnings.append(
-                "The config's simulator (humanoidverse_isaac) and its robot= override are replaced by "
-                "seedrace's G1 in MuJoCo, so results are not directly comparable with published ones."
+            physics = (
+                "in Isaac Lab's Newton physics"
+                if config.env.simulator == "isaaclab"
+                else "in MuJoCo physics. To train in Isaac Lab, as it did, set env.simulator: isaaclab"
+            )
+            self.plan.warnings.append(
+                "The config's task (humanoidverse_isaac) and its robot= override are replaced by seedrace's "
+                f"G1, so results are not directly comparable with published ones. It runs {physics}."
             )
         if self._sweep.rungs and len(self._sweep.configs) > 1:
             rung = schedule.steps_after(min(self._sweep.rungs))
             if config.eval_every_steps > rung:
-                self.warnings.append(
+                self.plan.warnings.append(
                     f"No config can be cut at the first rung ({rung:,} steps), which comes before the first "
                     "eval/emd. Lower eval_every_steps."
                 )
         if agent.compile and not agent.cudagraphs:
-            self.notes.append(
+            self.plan.notes.append(
                 "On a GPU, agent.cudagraphs: true and agent.model.amp: true give the tuned update. "
                 "agent.compile alone captures no graph. On a CPU, compile and cudagraphs have no effect."
             )
         if not config.checkpoint_buffer:
-            self.notes.append("Without checkpoint_buffer, replay starts empty after every rung and restart.")
+            self.plan.notes.append(
+                "Without checkpoint_buffer, replay starts empty after every rung and restart."
+            )
 
     def _measure(self, config: Params, environment: Environment) -> None:
         archi, spaces = config.agent.model.archi, environment.spaces
@@ -173,6 +125,10 @@ class _Planner:
             "updates": Schedule(config, self._sweep.iterations).updates,
             **memory(config, environment, self._counts[case]),
         }
-        self.estimate |= {name: max(size, self.estimate.get(name, 0)) for name, size in sizes.items()}
+        self.plan.estimate |= {
+            name: max(size, self.plan.estimate.get(name, 0)) for name, size in sizes.items()
+        }
         if config.checkpoint_buffer and sizes["replay_bytes"] > LARGE_REPLAY:
-            self.notes.append("Replay is most of each checkpoint. checkpoint_buffer: false leaves it out.")
+            self.plan.notes.append(
+                "Replay is most of each checkpoint. checkpoint_buffer: false leaves it out."
+            )

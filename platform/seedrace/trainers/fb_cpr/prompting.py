@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from seedrace.envs.g1.clips import cut
-from seedrace.envs.g1.files import read_csv
+from seedrace.envs.g1.files import read_file
+from seedrace.envs.g1.recording import Conventions
 from seedrace.envs.g1.robot import G1
+from seedrace.envs.motion.arrays import to_numpy
 from seedrace.envs.motion.interface import Motion, RewardFunction, Robot
 from seedrace.errors import InputError, suggest
 from seedrace.trainers import checkpoint
@@ -30,11 +32,13 @@ class PromptableModel:
         """Replay states for reward prompts: `qpos`, `qvel`, `state` and `privileged_state`."""
 
     @classmethod
-    def load(cls, folder: str | Path, device: str = "cpu") -> Self:
-        """From a checkpoint or from what `seedrace export` wrote."""
+    def load(cls, folder: str | Path, device: str = "cpu", *, simulator: str | None = None) -> Self:
+        """From a checkpoint or an export. `rollout` uses `simulator`, or else the one that it trained in."""
         described, weights, sample = checkpoint.read_parts(
             manifest_in(Path(folder)), "config", "policy", "sample"
         )
+        if simulator:
+            described["env"]["simulator"] = simulator
         config = Params.model_validate(described)
         environment = Environment(config.env, min_frames=2)
         policy = load_policy(config, environment, weights, device)
@@ -67,12 +71,18 @@ class PromptableModel:
         states = self.policy.spaces.pack(self.sample)
         return self.policy.reward_z(states, torch.from_numpy(values), weighted=weighted).cpu().numpy()
 
-    def read_motion(self, path: str | Path, fps: float = 30) -> Motion:
-        """One Unitree CSV file, whole."""
+    def read_motion(
+        self, path: str | Path, fps: float = 30, *, allow_pickle: bool = False, **conventions: Any
+    ) -> Motion:
+        """A file's one motion, whole. `conventions` are `quaternion`, `joint_order` and `height_offset`."""
         if not isinstance(self.robot, G1):
             raise InputError("Motion files are for the G1. This robot has `robot.example_motions`.")
-        recording = read_csv(Path(path), fps)
-        return self.robot.motions(cut([recording], len(recording.qpos) / fps, min_frames=2))[0]
+        recording, *others = read_file(
+            Path(path), Path(path).stem, Conventions(fps, **conventions), allow_pickle
+        )
+        if others:
+            raise InputError(f"{path} holds {1 + len(others)} motions. Give a file with one.")
+        return self.robot.motions(cut([recording], len(recording.qpos) / recording.fps, min_frames=2))[0]
 
     def act(self, observation: Mapping[str, np.ndarray], z: np.ndarray) -> np.ndarray:
         """Actions [n, A] for raw observation groups, each [n, size], and a z [d] or [n, d].
@@ -97,13 +107,17 @@ class PromptableModel:
 
         Yields the first states and those after each step: `qpos`, `qvel` and the observation groups.
         """
-        simulator = self.robot.simulator(len(qpos), np.random.default_rng(seed), threads)
+        simulator = self.robot.simulator(
+            len(qpos), np.random.default_rng(seed), threads, str(self.policy.device)
+        )
         try:
             observation = simulator.reset(qpos, qvel)
             for step in range(len(z) + 1):
-                yield {"qpos": simulator.qpos.copy(), "qvel": simulator.qvel.copy(), **observation}
+                fields = {"qpos": simulator.qpos, "qvel": simulator.qvel, **observation}
+                state = {name: to_numpy(values).copy() for name, values in fields.items()}
+                yield state
                 if step < len(z):
-                    observation = simulator.step(self.act(observation, z[step])).observation
+                    observation = simulator.step(self.act(state, z[step])).observation
         finally:
             simulator.close()
 

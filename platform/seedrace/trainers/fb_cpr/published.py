@@ -24,7 +24,7 @@ class Published:
 
     def place(self, key: str) -> str | None:
         """`file:line` of a dotted key, or of the list that holds it. None if the file does not set it."""
-        return self.places.get(key) or self.places.get(re.sub(r"\.\d+\b.*", "", key))
+        return self.places.get(key) or self.places.get(re.sub(r"\.\d+$", "", key))
 
 
 def read_published(path: Path) -> Published:

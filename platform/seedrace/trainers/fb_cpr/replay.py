@@ -10,17 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seedrace.envs.motion.arrays import send
 from seedrace.trainers.fb_cpr.learner import Batch
 
 CHUNK_BYTES = 2**28
 """A checkpoint takes the buffer in pieces of this size, and so never holds a second copy of it."""
-
-
-def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """To `device`. A copy to a GPU from ordinary memory would first wait for all its queued work."""
-    if device.type == "cuda" and tensor.device.type == "cpu":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def row_widths(state: Mapping[str, int], step: Mapping[str, int], *, trajectories: bool) -> dict[str, int]:

@@ -14,6 +14,7 @@ class Stream(IntEnum):
     SAMPLE = 5
     TRACKING = 6
     TASKS = 7
+    PRIORITIES = 8
 
 
 def numpy_rng(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

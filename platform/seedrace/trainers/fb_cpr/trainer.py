@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from seedrace.envs.rendering import render_poses
 from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.checks import check
 from seedrace.trainers.fb_cpr.config import as_published, resolve
@@ -27,6 +26,7 @@ from seedrace.trainers.fb_cpr.published import Published, read_published
 from seedrace.trainers.fb_cpr.schedule import Schedule
 from seedrace.trainers.fb_cpr.seeding import Stream, numpy_rng, torch_rng
 from seedrace.trainers.fb_cpr.training import Training
+from seedrace.trainers.fb_cpr.video import side_by_side
 from seedrace.trainers.interface import Clip, Plan, RunContext, SweepInfo
 
 Config = Params  # the class attribute hides this name within the trainer
@@ -42,6 +42,8 @@ class FbCprTrainer:
     metric = "eval/emd"
     mode = "min"
     uses_gpu = True
+    fixed_length = True
+    """Iterations are slices of `num_env_steps`, so more of them do not make a run longer."""
 
     @classmethod
     def plan(cls, sweep: SweepInfo) -> Plan:
@@ -69,7 +71,7 @@ class FbCprTrainer:
         return environment
 
     def _environment_of(self, env: EnvParams) -> Environment:
-        return Environment(env, self.config.agent.model.seq_length + 1, self._run.locate)
+        return Environment(env, self.config.agent.model.seq_length + 1, self._run.locate, self._run.cache)
 
     @cached_property
     def _evaluated(self) -> list[Environment]:
@@ -135,17 +137,27 @@ class FbCprTrainer:
             listed = {name: {k: v.tolist() for k, v in clips.items()} for name, clips in per_clip.items()}
             path.write_text(json.dumps({"format": 1, "evaluations": listed}), encoding="utf-8")
         if config.prioritization:
-            clips = per_clip[config.evaluations[0].name_in_logs]
-            if self._evaluated[0] is not self.environment or self.environment.held_out_count:
-                clips = self._tracker(0, self.environment).per_clip(self.environment.training_motions, seed=0)
-            training.experts.priorities = priorities(
-                clips["emd"],
-                config.prioritization_mode,
-                low=config.prioritization_min_val,
-                high=config.prioritization_max_val,
-                scale=config.prioritization_scale,
-            )
+            self._renew_priorities(per_clip[config.evaluations[0].name_in_logs]["emd"])
         return metrics
+
+    def _renew_priorities(self, emd: np.ndarray) -> None:
+        """`emd` is the first evaluation's. With `max_clips`, only a fresh sample of that many is renewed."""
+        config, experts, motions = self.config, self.training.experts, self.environment.training_motions
+        rng = numpy_rng(self._run.seed, Stream.PRIORITIES, self.training.steps)
+        chosen = np.sort(rng.permutation(len(motions))[: config.evaluations[0].max_clips])
+        other_clips = self._evaluated[0] is not self.environment or self.environment.held_out_count
+        if other_clips or len(chosen) < len(motions):
+            emd = self._tracker(0, self.environment).per_clip([motions[i] for i in chosen], seed=0)["emd"]
+        renewed = priorities(
+            emd,
+            config.prioritization_mode,
+            low=config.prioritization_min_val,
+            high=config.prioritization_max_val,
+            scale=config.prioritization_scale,
+        )
+        if self.training.steps == 0:
+            experts.priorities[:] = renewed.mean()
+        experts.priorities[chosen] = renewed
 
     def _tracker(self, index: int, environment: Environment) -> Tracker:
         settings = self.config.evaluations[index]
@@ -161,7 +173,8 @@ class FbCprTrainer:
         metrics: dict[str, float] = {}
         per_clip = {}
         for index, environment in enumerate(self._evaluated):
-            tracker, motions = self._tracker(index, environment), environment.evaluation_motions(seed)
+            tracker = self._tracker(index, environment)
+            motions = environment.evaluation_motions(seed, tracker.settings.max_clips)
             clips, label = tracker.per_clip(motions, seed), tracker.settings.name_in_logs
             if index == 0:
                 metrics["emd"] = float(clips["emd"].mean())
@@ -217,16 +230,11 @@ class FbCprTrainer:
         environment = self._evaluated[0]
         motions = environment.evaluation_motions(seed)
         motion = motions[seed % len(motions)]
+        self._run.status(f"tracking {motion.name}")
         ((qpos, _),) = self._tracker(0, environment).follow(
             [motion], [motion], numpy_rng(seed, Stream.TRACKING)
         )
-        scene, rate = environment.robot.scene(), environment.robot.control_rate
-        stride = math.ceil(rate / 30)
-        views = [
-            render_poses(scene, poses[::stride], camera="track", size=(400, 400))
-            for poses in (qpos, motion.qpos)
-        ]
-        return Clip((np.hstack(pair) for pair in zip(*views, strict=True)), fps=rate / stride)
+        return side_by_side(environment.robot, qpos, motion)
 
     def _stop_training(self) -> None:
         if self._training is not None:

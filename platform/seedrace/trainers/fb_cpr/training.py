@@ -64,7 +64,7 @@ class Training:
             device=storage,
         )
         self._simulator_rng = numpy_rng(run.seed, Stream.SIMULATOR, run.rank)
-        self._simulator = robot.simulator(envs, self._simulator_rng, run.cpus)
+        self._simulator = robot.simulator(envs, self._simulator_rng, run.cpus, str(device))
         self.collector = Collector(agent, policy, robot, self._simulator, self.experts, self.replay)
         self.steps = self.updates = self._last_update = self._replay_start = 0
         if saved is not None:
@@ -85,7 +85,7 @@ class Training:
                 self._last_update = self.steps
                 for _ in range(config.num_agent_updates):
                     self._update(rng, generator)
-            # A GPU is still working through those updates while the CPU simulates.
+            # With MuJoCo, a GPU is still working through those updates while the CPU simulates.
             self._blow_ups += self.collector.step(actions, z)
             self.steps += config.online_parallel_envs
 
@@ -106,7 +106,7 @@ class Training:
         metrics: dict[str, float] = {
             "progress/env_steps": self.steps,
             "progress/updates": self.updates,
-            "simulator/blow_ups": self._blow_ups,
+            "simulator/blow_ups": int(self._blow_ups),
             **{f"lr/{name}": network.hyper.learning_rate for name, network in self.learner.networks.items()},
         }
         if self._totals:
