@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seedrace.race.state import Curve
+from seedrace.race.runs import Curve
 from seedrace.record.state import Span
 from seedrace.report.charts.colours import tones_of
 from seedrace.report.charts.curves import band_of, curves_chart

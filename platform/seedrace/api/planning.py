@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from seedrace.api.race_planning import race_notes, race_size, race_warnings
 from seedrace.errors import InputError, ParamError
-from seedrace.race.verdict import MIN_SEEDS
 from seedrace.redaction import redact
 from seedrace.spec import search_warnings
 from seedrace.spec.keys import overlap
@@ -55,7 +55,7 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
     configs = sweep.draw()
     plan = _ask_trainer(trainer, file, configs, starting)
     metric, mode = _ranking(trainer, plan, file)
-    given = [*sweep.params, *sweep.searched]
+    given = [*sweep.params, *sweep.searched, *sweep.across]
     added = {
         key: value for key, value in plan.params.items() if not any(overlap(key, other) for other in given)
     }
@@ -65,9 +65,9 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
         file,
         sweep,
         configs,
-        warnings=[*plan.warnings, *search_warnings.warnings(file.sweep, typed=typed)],
+        warnings=[*plan.warnings, *race_warnings(sweep), *search_warnings.warnings(file.sweep, typed=typed)],
         notes=[*plan.notes, *_notes(sweep), *search_warnings.notes(sweep, typed=typed)],
-        estimate=_size(sweep) | plan.estimate,
+        estimate=race_size(sweep.rules) | plan.estimate,
     )
 
 
@@ -75,9 +75,13 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
     sweep = file.sweep
     try:
         info = SweepInfo(
-            configs=[typed_params(trainer, sweep.params_at(point)) for point in configs],
+            configs=[
+                typed_params(trainer, sweep.params_at(point | task))
+                for point in configs
+                for task in sweep.tasks
+            ],
             iterations=sweep.iterations,
-            searched=frozenset(sweep.searched),
+            searched=frozenset([*sweep.searched, *sweep.across]),
             metric=sweep.metric,
             rungs=sweep.rules.rungs,
             workers=sweep.resources.workers,
@@ -112,19 +116,7 @@ def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:
     return metric, str(mode)
 
 
-def _size(sweep: Sweep) -> dict[str, Any]:
-    rules = sweep.rules
-    seeds = [rules.start_seeds] * len(rules.order)
-    for places, count in rules.rounds:
-        seeds[:places] = [count] * len(seeds[:places])
-    return {"configs": len(seeds), "runs": sum(seeds), "iterations_at_most": sum(seeds) * sweep.iterations}
-
-
 def _notes(sweep: Sweep) -> Iterator[str]:
-    rules = sweep.rules
-    if sweep.asha and 1 < len(rules.order) <= sweep.asha.protect:
-        yield f"No config will be dropped: 'protect: {sweep.asha.protect}' keeps a sweep this small whole."
-    if len(rules.seeds) < MIN_SEEDS and len(rules.order) > 1:
-        yield f"A winner needs {MIN_SEEDS} seeds, so this sweep will end undecided."
+    yield from race_notes(sweep.rules)
     if sweep.sampler == "tpe":
         yield "TPE chooses each config as the race goes; the ones listed beforehand are Sobol's draws."

@@ -2,13 +2,18 @@
 
 import math
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from seedrace.race.verdict import MIN_SEEDS
+
 MAX_SEEDS = 1000
+SETTLING_SEEDS = 20
+"""The default of `seeds.max` with a tolerance."""
 
 
 class Seeds(BaseModel):
@@ -87,6 +92,47 @@ def parse_asha(value: Any) -> Asha | None:
     raise ValueError("write false, or a mapping such as {rungs: [0.5], reduction_factor: 4, protect: 4}.")
 
 
+@dataclass(frozen=True)
+class Budget:
+    """One of the two is set."""
+
+    runs: float = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    amount: float
+    relative: bool = False
+    """Whether `amount` is a share of the span of the configs' scores."""
+
+    @classmethod
+    def parse(cls, written: Any) -> Self:
+        """A number or a percentage. Raises ValueError."""
+        if match := re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(%?)", str(written).strip().lower()):
+            amount, relative = float(match[1]), bool(match[2])
+            if amount <= (100 if relative else 1e300):
+                return cls(amount / 100 if relative else amount, relative)
+        raise ValueError(
+            f"'{written}' is not a tolerance. Write the gap that is too small to matter, "
+            "in the metric's units, as 0.02, or as a share of the scores' span, as 10%."
+        )
+
+
+def default_seeds(written: Any, *, budget: bool, tolerance: bool) -> Any:
+    """`seeds` as written, with the defaults that a budget or a tolerance changes."""
+    if not isinstance(written, dict):
+        return written
+    start = written.get("start")
+    most = seed_limit(start if isinstance(start, int) else 2)
+    return ({"start": 1} if budget else {}) | ({"max": most} if tolerance else {}) | written
+
+
+def seed_limit(seeds: int) -> int:
+    """How many seeds a finalist that has `seeds` may reach under a tolerance, if the user does not say."""
+    return min(MAX_SEEDS, max(SETTLING_SEEDS, 2 * seeds))
+
+
 def _is_whole(value: Any) -> bool:
     return not isinstance(value, bool) and isinstance(value, int | float) and value % 1 == 0
 
@@ -97,26 +143,49 @@ class Rules:
     order: tuple[int, ...]
     """Every config's index, in the order in which they start."""
     seeds: tuple[int, ...]
-    """The seeds that the best configs end with."""
+    """The seeds that the best configs end with, before any fresh ones."""
     start_seeds: int
     ahead: bool
     asha: Asha | None
     rungs: tuple[int, ...]
     """In iterations."""
+    tasks: int = 1
+    """A seed has a run on each."""
+    budget: Budget | None = None
+    tolerance: Tolerance | None = None
+    seed_limit: int = 0
+    """The most seeds that a finalist gets under a tolerance, fresh ones included."""
 
     @classmethod
-    def of(cls, configs: int, iterations: int, seeds: Seeds | Sequence[int], asha: Asha | None) -> Self:
+    def of(
+        cls,
+        configs: int,
+        iterations: int,
+        seeds: Seeds | Sequence[int],
+        asha: Asha | None,
+        *,
+        tasks: int = 1,
+        budget: Budget | None = None,
+        tolerance: Tolerance | None = None,
+    ) -> Self:
         staged = seeds if isinstance(seeds, Seeds) else Seeds(start=len(seeds), max=len(seeds))
+        limit = staged.max if isinstance(seeds, Seeds) else seed_limit(len(seeds))
+        # With a tolerance two seeds choose the finalists, and the rest are kept fresh.
+        most = max(staged.start, min(2, limit - MIN_SEEDS)) if tolerance else staged.max
         # The small margin keeps 0.07 * 100, which is 7.000000000000001, at 7.
         rungs = {math.ceil(rung * iterations - 1e-9) for rung in asha.rungs} if asha and configs > 1 else ()
         return cls(
             iterations=iterations,
             order=tuple(random.Random(0).sample(range(configs), configs)),
-            seeds=tuple(range(seeds.max) if isinstance(seeds, Seeds) else seeds),
-            start_seeds=staged.start if configs > 1 else staged.max,
+            seeds=tuple(range(most) if isinstance(seeds, Seeds) else seeds),
+            start_seeds=staged.start if configs > 1 or budget else most,
             ahead=staged.ahead,
             asha=asha,
             rungs=tuple(sorted(rung for rung in rungs if 0 < rung < iterations)),
+            tasks=tasks,
+            budget=budget,
+            tolerance=tolerance,
+            seed_limit=limit,
         )
 
     def seed(self, index: int) -> int:
@@ -130,6 +199,11 @@ class Rules:
         configs, most = len(self.order), len(self.seeds)
         rounds = [(max(4, math.ceil(configs / 8)), 2), (max(3, math.ceil(configs / 16)), 3), (2, most)]
         return [(best, min(seeds, most)) for best, seeds in rounds if min(seeds, most) > self.start_seeds]
+
+    @property
+    def first_stop(self) -> int:
+        """The first rung, or the end if there is none."""
+        return self.rungs[0] if self.rungs else self.iterations
 
     @property
     def finalist_seeds(self) -> int:

@@ -1,8 +1,9 @@
-"""Whether the seeds support a winner."""
+"""Whether the seeds support a winner, or show that the leader is good enough."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import scipy  # Its parts load on first use, which keeps `status` quick.
 
@@ -11,6 +12,21 @@ from seedrace.race.scores import mean
 SIGNIFICANCE = 0.02
 MIN_SEEDS = 3
 POWER = 0.8
+
+Outcome = Literal["winner", "good enough", "undecided"]
+
+
+@dataclass(frozen=True)
+class Risks:
+    """The error rates of one comparison."""
+
+    significance: float = SIGNIFICANCE
+    """Of calling one of two equal configs the better."""
+    bound: float = 0.025
+    """Of a rival's true lead being above `Comparison.behind`."""
+
+
+ONE_LOOK = Risks()
 
 
 @dataclass(frozen=True)
@@ -21,7 +37,7 @@ class Comparison:
     """Leader minus rival."""
     p: float | None
     behind: float | None
-    """The upper end of the 95% interval of rival minus leader."""
+    """An upper confidence bound on rival minus leader."""
     beaten: bool
 
 
@@ -30,14 +46,29 @@ class Verdict:
     rivals: dict[int, Comparison]
     spread: float | None
     """The finalists' pooled standard deviation over seeds."""
+    risks: Risks = ONE_LOOK
+    tolerance: float | None = None
 
     @property
     def winner(self) -> bool:
         return bool(self.rivals) and not self.unbeaten
 
     @property
+    def outcome(self) -> Outcome:
+        if self.winner:
+            return "winner"
+        return "good enough" if self.rivals and not self.unsettled else "undecided"
+
+    @property
     def unbeaten(self) -> list[int]:
         return [rival for rival, comparison in self.rivals.items() if not comparison.beaten]
+
+    @property
+    def unsettled(self) -> list[int]:
+        """The rivals that may be better than the leader by more than the tolerance."""
+        bounds = {rival: self.rivals[rival].behind for rival in self.unbeaten}
+        most = self.tolerance
+        return [rival for rival, bound in bounds.items() if most is None or bound is None or bound > most]
 
     @property
     def behind(self) -> float | None:
@@ -48,48 +79,62 @@ class Verdict:
 
 
 def variance(scores: Sequence[float]) -> float:
-    centre = mean(scores)
-    return sum((score - centre) * (score - centre) for score in scores) / (len(scores) - 1)
+    return deviation(scores) * deviation(scores)
+
+
+def deviation(scores: Sequence[float]) -> float:
+    """The sample standard deviation."""
+    return pooled_deviation([scores])
+
+
+def pooled_deviation(groups: Sequence[Sequence[float]]) -> float:
+    """`hypot` squares nothing, so scores of 1e200 do not overflow."""
+    residuals = [score - centre for scores in groups for centre in [mean(scores)] for score in scores]
+    return math.hypot(*residuals) / math.sqrt(len(residuals) - len(groups))
+
+
+def quantile(freedom: float, probability: float) -> float:
+    """Of Student's t distribution."""
+    return float(scipy.special.stdtrit(freedom, probability))
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float] | None:
     """The 95% t interval of the mean."""
     if len(scores) < 2:
         return None
-    half = float(scipy.special.stdtrit(len(scores) - 1, 0.975)) * math.sqrt(variance(scores) / len(scores))
+    half = quantile(len(scores) - 1, 0.975) * deviation(scores) / math.sqrt(len(scores))
     return mean(scores) - half, mean(scores) + half
 
 
-def compare(leader: Sequence[float], rival: Sequence[float]) -> Comparison:
+def compare(leader: Sequence[float], rival: Sequence[float], risks: Risks = ONE_LOOK) -> Comparison:
     gap = mean(leader) - mean(rival)
     seeds = min(len(leader), len(rival))
     if seeds < 2:
         return Comparison(gap, None, None, beaten=False)
-    first, second = variance(leader) / len(leader), variance(rival) / len(rival)
-    if first + second == 0:
-        p, behind = float(gap == 0), -gap
-    else:
-        error, share = math.sqrt(first + second), first / (first + second)
+    first, second = (deviation(scores) / math.sqrt(len(scores)) for scores in (leader, rival))
+    if error := math.hypot(first, second):
+        share = (first / error) ** 2
         freedom = 1 / (share**2 / (len(leader) - 1) + (1 - share) ** 2 / (len(rival) - 1))
         p = 2 * float(scipy.special.stdtr(freedom, -abs(gap) / error))
-        behind = float(scipy.special.stdtrit(freedom, 0.975)) * error - gap
-    return Comparison(gap, p, behind, beaten=gap > 0 and seeds >= MIN_SEEDS and p < SIGNIFICANCE)
+        behind = quantile(freedom, 1 - risks.bound) * error - gap
+    else:
+        p, behind = float(gap == 0), -gap
+    return Comparison(gap, p, behind, beaten=gap > 0 and seeds >= MIN_SEEDS and p < risks.significance)
 
 
-def judge(leader: Sequence[float], rivals: Mapping[int, Sequence[float]]) -> Verdict:
+def judge(
+    leader: Sequence[float],
+    rivals: Mapping[int, Sequence[float]],
+    risks: Risks = ONE_LOOK,
+    tolerance: float | None = None,
+) -> Verdict:
     groups = [scores for scores in (leader, *rivals.values()) if len(scores) > 1]
-    freedom = sum(len(scores) - 1 for scores in groups)
-    squares = sum(variance(scores) * (len(scores) - 1) for scores in groups)
-    return Verdict(
-        {rival: compare(leader, scores) for rival, scores in rivals.items()},
-        math.sqrt(squares / freedom) if freedom else None,
-    )
+    comparisons = {rival: compare(leader, scores, risks) for rival, scores in rivals.items()}
+    return Verdict(comparisons, pooled_deviation(groups) if groups else None, risks, tolerance)
 
 
 def detectable_gap(spread: float, seeds: int) -> float:
     """The true gap that `seeds` seeds each would show four times in five."""
     freedom = 2 * seeds - 2
-    quantiles = float(
-        scipy.special.stdtrit(freedom, 1 - SIGNIFICANCE / 2) + scipy.special.stdtrit(freedom, POWER)
-    )
+    quantiles = quantile(freedom, 1 - SIGNIFICANCE / 2) + quantile(freedom, POWER)
     return quantiles * spread * math.sqrt(2 / seeds)

@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from seedrace.race.state import Judged, PutOut, Reopened, RunState, Seeded
+from seedrace.race.decisions import Decision
+from seedrace.race.runs import RunState
 
 SweepState = Literal["running", "finished", "stopped", "interrupted", "failed"]
 RunKey = tuple[int, int]
-"""(the config's index, which of its seeds)."""
+"""(the config's index, which of its runs)."""
+REUSED = "reused"
+"""The device of iterations that were taken from an earlier sweep, which no budget counts."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Released:
 
 
 RunEvent = Started | Reported | Saved | Noted | Released
-Event = Session | Proposed | Extended | RunEvent | Judged | Seeded | PutOut | Reopened
+Event = Session | Proposed | Extended | RunEvent | Decision
 
 CODEC: TypeAdapter[Event] = TypeAdapter(
     Annotated[Event, Field(discriminator="kind")], config=ConfigDict(ser_json_inf_nan="strings")

@@ -17,7 +17,7 @@ from seedrace.report.charts.curves import curves_chart
 from seedrace.report.charts.params import params_chart
 from seedrace.report.charts.ranking import ranking_chart
 from seedrace.report.charts.timeline import timeline_chart
-from seedrace.results import formatting
+from seedrace.results import effects, formatting
 from seedrace.results.model import Result
 from seedrace.spec.writing import to_yaml
 
@@ -31,7 +31,7 @@ def render_html(result: Result, record: SweepRecord) -> str:
         result=result,
         header=record.header,
         created=datetime.fromtimestamp(record.header.created, UTC),
-        keys=list(record.sweep.search),
+        keys=record.sweep.searched,
         leader=result.config(result.leader) if result.leader else None,
         usable=next_steps.is_usable(result),
         headline=next_steps.headline(result),
@@ -42,7 +42,12 @@ def render_html(result: Result, record: SweepRecord) -> str:
         breakages=next_steps.breakages(result),
         colours=colours,
         ranking=ranking_chart(result),
-        curves=curves_chart(result, record, colours),
+        curves=[
+            chart
+            for task in range(len(record.tasks))
+            if (chart := curves_chart(result, record, colours, task))
+        ],
+        effects=effects.sentences(result.effects) if result.leader else [],
         params=params_chart(result, record.sweep.axes),
         timeline=timeline_chart(record),
         sweep_file=to_yaml(record.sweep),
@@ -62,7 +67,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("number", "duration", "plural", "listing", "value_text", "params_text"):
+    for name in ("number", "duration", "plural", "listing", "value_text", "params_text", "task_name"):
         environment.filters[name] = getattr(formatting, name)
     environment.tests["coloured"] = is_coloured
     return environment.get_template("report.html.j2")

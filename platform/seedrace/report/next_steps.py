@@ -1,10 +1,11 @@
 """The top of the report: what to use, how sure that is, and what to do next."""
 
+import re
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 
-from seedrace.results.formatting import listing, params_text
+from seedrace.results.formatting import listing, number, params_text
 from seedrace.results.model import Result, Rival
 
 
@@ -21,6 +22,29 @@ class Breakage:
     failure: str
     hint: str | None
     runs: list[str]
+
+
+def report_name(result: Result) -> str:
+    """A ranking on another metric has a page of its own."""
+    if not result.steered_by:
+        return "report.html"
+    metric = re.sub(r"[^\w.]+", "-", result.metric)[:100]
+    return f"report-{metric}-{result.mode}.html"
+
+
+def extensions(result: Result) -> list[Step]:
+    """The ways to settle an undecided verdict."""
+    out, evidence = shlex.quote(result.out), result.evidence
+    if result.verdict != "undecided" or not evidence.rivals or result.steered_by:
+        return []
+    steps = []
+    if gap := evidence.suggested_tolerance:
+        purpose = f"Settle it, if a gap of {number(gap)} does not matter"
+        steps.append(Step(purpose, f"seedrace extend {out} --tolerance {gap:g}"))
+    if evidence.detectable_gap and evidence.tolerance is None:
+        seeds = min(evidence.detectable_gap)
+        steps.append(Step("Look for a winner with more seeds", f"seedrace extend {out} --seeds {seeds}"))
+    return steps
 
 
 def is_usable(result: Result) -> bool:
@@ -46,6 +70,11 @@ def headline(result: Result) -> tuple[str, str]:
         return "No config came through.", "Mend the failures first."
     if len(result.configs) == 1:
         return f"{result.leader} is trained.", "It had no rival."
+    if result.verdict == "good enough":
+        return (
+            f"Use {result.leader}.",
+            f"No finalist is better by more than {number(result.evidence.tolerance)}.",
+        )
     if rivals := unbeaten(result):
         others = listing(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
         return f"Use {result.leader}.", f"{others} may be as good."
@@ -71,21 +100,24 @@ def next_steps(result: Result, arguments: list[str]) -> list[Step]:
             Step("Checkpoint and stop", f"seedrace stop {out}"),
             ui,
         ]
+    again = f"seedrace run {shlex.join(arguments) or 'FILE'} --out {out}"
     if not is_usable(result):
+        if result.state == "finished" and not any(config.state == "out" for config in result.configs):
+            return [Step("Raise the budget, then start again", again.removesuffix(out) + "NEW_DIR"), ui]
         resumable = result.state in ("stopped", "interrupted")
         purpose = "Go on from the checkpoints" if resumable else "Mend the cause, then try again"
-        folder = "NEW_DIR" if result.state == "finished" else out
-        return [Step(purpose, f"seedrace run {shlex.join(arguments) or 'FILE'} --out {folder}"), ui]
-    steps = [
-        Step("Get a figure to quote, from fresh seeds", f"seedrace eval {out}"),
-        Step("Write a sweep file for one long run", f"seedrace leader {out}"),
-        Step("Export the policy", f"seedrace export {out}"),
-    ]
-    if unbeaten(result) and result.evidence.detectable_gap:
-        seeds = min(result.evidence.detectable_gap)
-        steps.insert(0, Step("Try to settle it with more seeds", f"seedrace extend {out} --seeds {seeds}"))
-    if result.trainer != "isaaclab_ppo":  # It has no `play`.
-        steps.append(Step("Watch the policy", f"seedrace play {out}"))
+        return [Step(purpose, f"{again} --retry-failed" if result.state == "finished" else again), ui]
+    if result.steered_by:  # The commands would take the sweep's own leader.
+        return [Step(f"See the ranking by {result.steered_by}", f"seedrace report {out}"), ui]
+    steps = [*extensions(result), Step("Write a sweep file for one long run", f"seedrace leader {out}")]
+    if any(effect.matters for effect in result.effects):
+        steps.append(Step("Write the next search, around what did best", f"seedrace leader {out} --refine"))
+    if result.best_runs(result.leader):
+        steps += [
+            Step("Score the policy on fresh episodes", f"seedrace eval {out}"),
+            Step("Export the policy", f"seedrace export {out}"),
+            Step("Watch the policy", f"seedrace play {out}"),
+        ]
     return [*steps, ui]
 
 

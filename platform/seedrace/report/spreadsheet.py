@@ -16,17 +16,18 @@ AFTER_PARAMS = ("iterations", "seconds", "device", "spare", "failure", "checkpoi
 def runs_csv(result: Ranking) -> str:
     """Best config first. `last.NAME` is a metric's latest value, and a missing number is an empty cell."""
     runs = [(config, run) for config in result.configs for run in config.runs]
-    keys = list(dict.fromkeys(key for config in result.configs for key in config.params))
+    keys = list(dict.fromkeys(key for config, run in runs for key in config.params | run.task))
     metrics = list(dict.fromkeys(name for _, run in runs for name in run.last))
     header = [*BEFORE_PARAMS, *map(_param_column, keys), *AFTER_PARAMS, *(f"last.{name}" for name in metrics)]
     rows: list[list[Any]] = [
         [
             *(config.id, run.id, run.seed, run.state, run.score),
-            *(_param(config.params[key]) if key in config.params else None for key in keys),
+            *(_param(params[key]) if key in params else None for key in keys),
             *(run.iterations, round(run.seconds, 3), run.device, run.spare, run.failure, run.checkpoint),
             *(run.last.get(name) for name in metrics),
         ]
         for config, run in runs
+        for params in [config.params | run.task]
     ]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])

@@ -11,12 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from seedrace.redaction import redact
-from seedrace.results.formatting import duration, listing, number, plural, value_text
+from seedrace.report.next_steps import extensions, report_name
+from seedrace.results import effects
+from seedrace.results.formatting import duration, heading, listing, number, plural, task_name, value_text
 from seedrace.results.model import ConfigResult, Ranking, Result
 
 ROWS = 20
 _STYLES = {"running": "cyan", "cut": "dim", "out": "red", "pending": "dim"}
-_SEED_MARKS = {"finished": "●", "running": "◐", "pending": "○", "cut": "·", "diverged": "✗", "failed": "✗"}
+_SEED_MARKS = {"finished": "●", "cut": "·", "pending": "○", "running": "◐", "diverged": "✗", "failed": "✗"}
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -30,17 +32,21 @@ def ranking_table(ranking: Ranking, configs: Sequence[ConfigResult], *, full_run
     short = [key.rpartition(".")[2] for key in keys]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("config", no_wrap=True)
-    for heading in short if len(set(short)) == len(short) else keys:
-        table.add_column(plain(heading), overflow="fold")
+    for name in short if len(set(short)) == len(short) else keys:
+        table.add_column(plain(name), overflow="fold")
+    tasks = [] if full_run else ranking.tasks
+    for task in tasks:
+        table.add_column(plain(task_name(task)), justify="right", overflow="fold")
     table.add_column("seeds", no_wrap=True)
     table.add_column("score", justify="right", no_wrap=True)
     table.add_column("progress" if full_run else "95% interval", no_wrap=True)
     table.add_column("", overflow="fold")
     for config in configs:
-        marks = "".join(_SEED_MARKS[run.state] for run in config.runs)
+        marks = _seed_marks(config)
         table.add_row(
             config.id,
             *(plain(value_text(config.params.get(key, ""))[:60]) for key in keys),
+            *map(number, config.task_scores[: len(tasks)]),
             marks if len(marks) <= 10 else str(len(marks)),
             number(config.score),
             _bar(config, full_run)
@@ -54,6 +60,14 @@ def ranking_table(ranking: Ranking, configs: Sequence[ConfigResult], *, full_run
     return table
 
 
+def _seed_marks(config: ConfigResult) -> str:
+    """Across tasks, a seed shows the state of its run that most needs attention."""
+    states: dict[object, list[str]] = {}
+    for run in config.runs:
+        states.setdefault(run.seed if run.task else run.id, []).append(run.state)
+    return "".join(_SEED_MARKS[max(each, key=list(_SEED_MARKS).index)] for each in states.values())
+
+
 def _bar(config: ConfigResult, full_run: int) -> str:
     done = sum(run.iterations for run in config.runs) / (full_run * len(config.runs))
     return f"{'━' * round(10 * done):<10} {done:4.0%}"
@@ -61,7 +75,7 @@ def _bar(config: ConfigResult, full_run: int) -> str:
 
 def _standing(ranking: Ranking, config: ConfigResult) -> str:
     if config.id == ranking.leader:
-        return "winner" if ranking.verdict == "winner" else "leader"
+        return "leader" if ranking.verdict == "undecided" else ranking.verdict
     if config.state == "cut":
         return f"dropped at {config.cut_at}" if config.cut_at else "dropped"
     if config.finalist:
@@ -97,7 +111,7 @@ def progress_view(result: Result, rows: int = ROWS) -> RenderableType:
     urgent = sorted(result.configs, key=lambda config: not any(run.state == "running" for run in config.runs))
     shown = {config.id for config in urgent[:rows]}
     return Group(
-        plain(_heading(result), "bold"),
+        plain(heading(result), "bold"),
         ranking_table(
             result, [config for config in result.configs if config.id in shown], full_run=result.iterations
         ),
@@ -118,10 +132,6 @@ def status_view(result: Result) -> Iterator[RenderableType]:
         yield plain("Run the same `seedrace run` command again to continue.")
 
 
-def _heading(ranking: Ranking) -> str:
-    return f"{ranking.name}, by {ranking.metric} ({'higher' if ranking.mode == 'max' else 'lower'} is better)"
-
-
 def remarks(warnings: Sequence[str], notes: Sequence[str]) -> Iterator[Text]:
     yield from (plain(f"Note: {note}", "dim") for note in notes)
     yield from (plain(f"Warning: {warning}", "yellow") for warning in warnings)
@@ -131,11 +141,14 @@ def ranking_view(ranking: Ranking) -> Iterator[RenderableType]:
     yield from remarks(ranking.warnings, ranking.notes)
     yield from _failures(ranking)
     yield Text()
-    yield plain(_heading(ranking), "bold")
+    yield plain(heading(ranking), "bold")
     yield ranking_table(ranking, ranking.configs[:ROWS])
     yield Text()
     yield plain(ranking.explanation[0], "bold")
     yield from map(plain, ranking.explanation[1:])
+    if ranking.leader and ranking.effects:
+        yield Text()
+        yield from map(plain, effects.sentences(ranking.effects))
 
 
 def _failures(ranking: Ranking) -> Iterator[Text]:
@@ -166,10 +179,10 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         yield "State", progress_line(result)
     if result.leader and (best := result.best_runs(result.leader)):
         yield "Checkpoint", str(best[0].checkpoint)
-    yield "Report", f"{result.out.partition('?')[0].rstrip('/')}/report.html"
+    yield "Report", f"{result.out.partition('?')[0].rstrip('/')}/{report_name(result)}"
     served = (result.mlflow.uri or "").startswith("http") and result.mlflow.url
     yield "MLflow", served or f"seedrace ui {out}"
     if result.state in ("stopped", "interrupted"):
         yield "Continue", "run the same command again"
-    elif result.verdict == "undecided" and result.evidence.rivals and result.evidence.detectable_gap:
-        yield "More seeds", f"seedrace extend {out} --seeds {min(result.evidence.detectable_gap)}"
+    for step in extensions(result):
+        yield "Settle it" if "--tolerance" in step.command else "More seeds", step.command

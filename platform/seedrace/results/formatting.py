@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from seedrace.race.verdict import MIN_SEEDS, SIGNIFICANCE, Verdict, detectable_gap
-from seedrace.results.model import ConfigResult, Evidence, Rival
+from seedrace.results.model import ConfigResult, Evidence, Ranking, Rival
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -43,6 +43,16 @@ def listing(names: Sequence[str], most: int = 6) -> str:
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
+def heading(ranking: Ranking) -> str:
+    scaled = f", scaled over {plural(len(ranking.tasks), 'task')}" if len(ranking.tasks) > 1 else ""
+    better = "higher" if ranking.mode == "max" else "lower"
+    return f"{ranking.name}, by {ranking.metric}{scaled} ({better} is better)"
+
+
+def task_name(task: Mapping[str, Any]) -> str:
+    return ", ".join(map(value_text, task.values()))
+
+
 def evidence_of(verdict: Verdict | None, name: Callable[[int], str], seeds: int, looks: int = 1) -> Evidence:
     """`seeds` is how many the leader has."""
     if verdict is None:
@@ -60,24 +70,39 @@ def evidence_of(verdict: Verdict | None, name: Callable[[int], str], seeds: int,
         if verdict.spread
         else {},
         looks=looks,
+        tolerance=verdict.tolerance,
     )
 
 
 def explain(leader: ConfigResult, evidence: Evidence, metric: str) -> list[str]:
     """The verdict on a race that is over."""
     who = f"{leader.id} ({params_text(leader.params)})" if leader.params else leader.id
-    score = f"{metric} of {number(leader.score)} over {plural(leader.seeds, 'seed')}"
+    seeds = plural(leader.seeds, "seed" if evidence.tolerance is None else "fresh seed")
+    score = f"{metric} of {number(leader.score)} over {seeds}"
     unbeaten = [rival.id for rival in evidence.rivals if not rival.beaten]
     if leader.score is None:
         return [f"Undecided: every config had a run fail, and {who} had the fewest."]
     if not evidence.rivals:
         return [f"Undecided: {who} has {score}, and there is no other finalist to compare it with."]
+    tolerance, behind = evidence.tolerance, evidence.most_behind
     if not unbeaten:
         closest = min(evidence.rivals, key=lambda rival: rival.gap)
+        test = f"p < {SIGNIFICANCE}" if tolerance is None else "allowing for every look"
         lines = [
             f"Winner: {who}, with {score}.",
-            f"It beats every other finalist (Welch's t-test, p < {SIGNIFICANCE}); "
+            f"It beats every other finalist (Welch's t-test, {test}); "
             f"the closest, {closest.id}, by {number(closest.gap, 3)}.",
+        ]
+    elif tolerance is not None and behind is not None and behind <= tolerance:
+        lines = [
+            f"Use {who}: no finalist is better by more than {number(tolerance)}.",
+            f"It is good enough, with {score}. That is the figure to quote.",
+        ]
+    elif tolerance is not None:
+        lines = [
+            f"Undecided: {who} leads with {score}, but a finalist may be better by more than "
+            f"{number(tolerance)}, and no more seeds were allowed.",
+            f"{leader.id} is still the best choice{_at_worst(evidence)}.",
         ]
     else:
         lines = [

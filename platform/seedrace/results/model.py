@@ -1,8 +1,14 @@
 """The result that `--json` prints and the Python API returns. Scores are in the metric's own sign."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
+
+from seedrace.race.effects import Effect
+from seedrace.race.verdict import Outcome
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RunResult(BaseModel):
@@ -24,6 +30,10 @@ class RunResult(BaseModel):
     """Its steps per second are not comparable with another run's."""
     spare: bool = False
     """Started ahead on an idle worker, and in no score."""
+    fresh: bool = False
+    """Trained under a tolerance, after its config became a finalist."""
+    task: dict[str, Any] = {}
+    """Its keys of `across`."""
 
 
 class ConfigResult(BaseModel):
@@ -40,6 +50,10 @@ class ConfigResult(BaseModel):
     finalist: bool = False
     cut_at: int | None = None
     trend: Literal["improving", "flat", "worsening"] | None = None
+    seed_scores: list[float] = []
+    """What the score is the mean of."""
+    task_scores: list[float | None] = []
+    """With `across`, its score on each of the result's `tasks`, in the metric's units."""
 
 
 class Rival(BaseModel):
@@ -59,6 +73,12 @@ class Evidence(BaseModel):
     detectable_gap: dict[int, float] = {}
     """By the number of seeds that each finalist would have."""
     looks: int = 1
+    tolerance: float | None = None
+    """In the units of a score. If it is set, the finalists' scores are from fresh seeds."""
+    suggested_tolerance: float | None = None
+    """One that `extend` could settle, if the verdict is undecided."""
+    suggested_runs: int = 0
+    """About how many more that would take."""
 
 
 class Ranking(BaseModel):
@@ -68,24 +88,40 @@ class Ranking(BaseModel):
     metric: str
     mode: Literal["max", "min"]
     leader: str | None
-    verdict: Literal["winner", "undecided"]
+    verdict: Outcome
     explanation: list[str]
     """The verdict in plain words, a sentence to an item, the headline first."""
     evidence: Evidence
     warnings: list[str]
     notes: list[str] = []
     configs: list[ConfigResult]
-    """Best first."""
+    """Best first. Under a budget, only those that were tried."""
+    effects: list[Effect] = []
+    """One for each searched key."""
+    tasks: list[dict[str, Any]] = []
+    """Those of `across`. The configs' scores are then scaled, and the runs' are not."""
 
     def config(self, config_id: str | None) -> ConfigResult:
         return {config.id: config for config in self.configs}[str(config_id)]
 
     def best_runs(self, config_id: str | None) -> list[RunResult]:
-        """A config's finished runs, or failing those any with a checkpoint, best first."""
+        """A config's finished runs, or failing those any with a checkpoint: by task, best first."""
         runs = [run for run in self.config(config_id).runs if run.checkpoint and not run.spare]
         runs = [run for run in runs if run.state == "finished"] or runs
         sign = -1 if self.mode == "max" else 1
-        return sorted(runs, key=lambda run: (run.score is None, sign * (run.score or 0)))
+        runs.sort(key=lambda run: (run.score is None, sign * (run.score or 0)))
+        return sorted(runs, key=lambda run: self.tasks.index(run.task)) if self.tasks else runs
+
+    def runs_table(self) -> "pd.DataFrame":
+        """A row for each run, best config first, with its params and each metric's latest value."""
+        from seedrace.results.tables import runs_table
+
+        return runs_table(self)
+
+    def _repr_html_(self) -> str:
+        from seedrace.results.tables import notebook_html
+
+        return notebook_html(self)
 
 
 class Compute(BaseModel):
@@ -98,7 +134,7 @@ class Compute(BaseModel):
 
     @property
     def saved(self) -> float:
-        return 1 - self.iterations / self.grid_iterations
+        return 1 - self.iterations / self.grid_iterations if self.grid_iterations else 0
 
 
 class MlflowLink(BaseModel):
@@ -112,6 +148,10 @@ class MlflowLink(BaseModel):
     run_id: str | None = None
     complete: bool = False
     """Whether MLflow has the whole record."""
+    unsent: int = 0
+    """How many metric values MLflow has yet to be sent."""
+    warning: str | None = None
+    """What this MLflow cannot take, such as artifacts."""
     problem: str | None = None
 
 
@@ -127,3 +167,11 @@ class Result(Ranking):
     waiting: str | None = None
     """Why runs that are ready have no worker."""
     seconds_left: float | None = None
+    steered_by: str | None = None
+    """The metric that the race was decided on, if this result ranks on another."""
+
+    def curves_table(self) -> "pd.DataFrame":
+        """A row for each iteration of each run, with its params and every metric. Read from `out`."""
+        from seedrace.results.tables import curves_table
+
+        return curves_table(self)

@@ -2,64 +2,62 @@
 
 import math
 
+from seedrace.race.effects import race_effects
+from seedrace.race.runs import ALIVE, Config, Run
+from seedrace.race.scores import mean
 from seedrace.race.standings import standings
-from seedrace.race.state import ALIVE, Config, Run
 from seedrace.race.verdict import interval
 from seedrace.record.state import RunLog, SweepRecord, key_of
 from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.results import warnings
-from seedrace.results.formatting import evidence_of, explain
-from seedrace.results.model import Compute, ConfigResult, Evidence, Result, RunResult
+from seedrace.results.explanation import explanation, race_evidence
+from seedrace.results.model import Compute, ConfigResult, Result, RunResult
 
 
 def summarise(record: SweepRecord, store: Store) -> Result:
     """The verdict is given only once the race is over: looking after every seed would inflate it."""
-    race, ranked = record.race, standings(record.race)
+    race, ranked = record.race, standings(record.race, steered=not record.steered_by)
     over = record.state == "finished"
     finalists = set(ranked.finalists)
     configs = [_config(record, store, config, config in finalists) for config in ranked.ranking]
     leader = configs[0] if ranked.leader and record.state != "failed" else None
     verdict = ranked.verdict() if over else None
-    evidence = evidence_of(verdict, record.config_id, configs[0].seeds, record.looks)
+    evidence = race_evidence(record, verdict, leader)
     most_seeds = max(len(race.rules.seeds), *(config.seeds for config in race.configs))
+    listed = [key for key, axis in record.sweep.axes.items() if axis.listed]
     return Result(
         name=record.sweep.name,
         state=record.state,
         metric=record.metric,
         mode=record.sweep.mode or "max",
         leader=leader.id if leader else None,
-        verdict="winner" if verdict and verdict.winner else "undecided",
-        explanation=_explanation(record, leader, evidence),
+        verdict=verdict.outcome if verdict else "undecided",
+        explanation=explanation(record, ranked, leader, evidence),
         evidence=evidence,
         warnings=[*record.header.warnings, *record.warnings, *warnings.warnings_of(record, ranked)],
         notes=[*record.header.notes, *warnings.notes_of(record, ranked)],
         configs=configs,
+        effects=race_effects(race, record.points, listed),
+        tasks=record.tasks if record.sweep.across else [],
+        steered_by=record.steered_by,
         out=str(store),
         trainer=record.sweep.trainer,
         iterations=record.sweep.iterations,
         rungs=list(race.rules.rungs),
         compute=Compute(
             iterations=sum(run.iterations for config in configs for run in config.runs),
-            grid_iterations=len(configs) * most_seeds * record.sweep.iterations,
+            grid_iterations=len(configs) * most_seeds * len(record.tasks) * record.sweep.iterations,
             seconds=sum(log.seconds for log in record.logs.values()),
         ),
         error=redact(record.error) if record.error else None,
     )
 
 
-def _explanation(record: SweepRecord, leader: ConfigResult | None, evidence: Evidence) -> list[str]:
-    if record.state == "finished" and leader:
-        return explain(leader, evidence, record.metric)
-    if record.state == "failed":
-        return ["No verdict: the sweep failed."]
-    ahead = f" So far {leader.id} is ahead." if leader else ""
-    return [f"No verdict until the race is over.{ahead}"]
-
-
 def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -> ConfigResult:
-    scores = [] if config.out else [record.sign * score for score in config.scores]
-    runs = [run for run in config.all_runs if run.index < config.seeds or record.logs[key_of(run)].spans]
+    scores = [] if config.out else [record.shown(score) for score in config.scores]
+    counted = set(config.runs)
+    runs = [run for run in config.all_runs if run in counted or record.logs[key_of(run)].spans]
     state = "finished"
     if not config.contending:
         state = "out" if config.out else "cut"
@@ -68,19 +66,30 @@ def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -
     return ConfigResult(
         id=record.config_id(config.index),
         params=record.point(config.index),
-        score=_signed(record, config.score),
+        score=None if (score := config.score) is None else record.shown(score),
         state=state,
         runs=[_run(record, store, run, record.logs[key_of(run)]) for run in runs],
         seeds=len(scores),
         interval=interval(scores),
         finalist=finalist,
-        cut_at=max(config.judged) if config.cut else None,
+        cut_at=config.cut_at,
         trend=warnings.trend_of(record, config) if state == "finished" else None,
+        seed_scores=scores,
+        task_scores=_task_scores(record, config) if record.sweep.across else [],
     )
 
 
+def _task_scores(record: SweepRecord, config: Config) -> list[float | None]:
+    seeds = [] if config.out else config.counted
+    by_task = (
+        [score for runs in seeds if (score := config.score_of(runs[task])) is not None]
+        for task in range(config.tasks)
+    )
+    return [record.sign * mean(scores) if scores else None for scores in by_task]
+
+
 def _run(record: SweepRecord, store: Store, run: Run, log: RunLog) -> RunResult:
-    spare = record.race.is_speculative(run)
+    spare, config = record.race.is_speculative(run), record.race.configs[run.config]
     return RunResult(
         id=record.run_id(run),
         seed=run.seed,
@@ -97,6 +106,8 @@ def _run(record: SweepRecord, store: Store, run: Run, log: RunLog) -> RunResult:
         seconds=log.seconds,
         shared_gpu=log.shared_gpu,
         spare=spare,
+        fresh=not spare and run.index >= (config.seeds - config.fresh_seeds) * config.tasks,
+        task=record.tasks[run.task],
     )
 
 

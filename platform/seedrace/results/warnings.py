@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from seedrace.race.runs import Config, Run
 from seedrace.race.scores import window
 from seedrace.race.standings import Standings
-from seedrace.race.state import Config, Run
 from seedrace.race.trend import Trend, trend
 from seedrace.record.events import Noted
 from seedrace.record.state import SweepRecord, key_of
-from seedrace.results.formatting import listing, plural
+from seedrace.results.formatting import listing, number, plural, task_name
+
+AT_CEILING = 0.9
+"""The share of a finalist's scored values that must equal the best value of the whole sweep."""
 
 
 def scale_changes(record: SweepRecord, run: Run) -> list[Noted]:
@@ -26,7 +29,9 @@ def trend_of(record: SweepRecord, config: Config) -> Trend | None:
         starts = [sum(iteration < change for iteration in run.curve.iterations) for change in changes]
         bounds = zip([0, *starts], [*starts, len(run.curve.values)], strict=True)
         curves.append(max((run.curve.values[start:end] for start, end in bounds), key=len))
-    return None if config.out else trend(curves)
+    by_task = {trend(curves[task :: config.tasks]) for task in range(config.tasks)}
+    order: tuple[Trend, ...] = ("worsening", "improving", "flat")
+    return None if config.out else next((each for each in order if each in by_task), None)
 
 
 def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
@@ -37,23 +42,75 @@ def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
             "All configs are" if len(out) == len(race.configs) else f"{plural(len(out), 'config')} went"
         )
         yield f"{everyone} out after a run failed or diverged: {listing(out)}."
-    if leader and leader.cut:
+    if race.expired:
+        early = " before any config finished" if leader and leader.cut else ""
+        yield f"The budget ran out{early}, so the runs that were still training were ended."
+    elif leader and leader.cut:
         yield "Every config that passed the rungs went out, so the leader is one that was dropped early."
     if any(run.state == "finished" and run.scored is run.warm_up and run.warm_up.values for run in runs):
         yield f"Runs ended while {record.metric} was warming up, so their scores mean little. Train longer."
     yield from dict.fromkeys(text for run in runs for text in _straddles(record, run))
     if leader and record.state == "finished" and trend_of(record, leader) == "worsening":
         yield f"The leader's {record.metric} got worse as it trained. Check the mode and the ranges."
+    yield from _identical_seeds(record)
+    if record.state == "finished":
+        yield from _ceiling(record, standings)
 
 
 def notes_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
     leader = standings.leader
     if leader and record.state == "finished" and trend_of(record, leader) == "flat":
         yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
+    if record.race.rules.budget and record.state == "finished":
+        tried, candidates = len(record.race.tried), plural(len(record.points), "candidate")
+        yield f"The budget tried {tried:,} of {candidates}. The verdict says nothing of the others."
+    if len(record.tasks) > 1:
+        worst, best = record.shown(0), record.shown(1)
+        yield (
+            f"A config's score is its mean over {len(record.tasks)} tasks, each scaled so that "
+            f"{worst:g} is a poor run (nine in ten did better) and {best:g} is the best first seed."
+        )
     if shared := sum(log.shared_gpu for log in record.logs.values()):
         yield f"{plural(shared, 'run')} shared a GPU, so their steps/s are not comparable."
     if again := [record.run_id(record.race.run(*key)) for key, log in record.logs.items() if log.restarts]:
         yield f"With no checkpoint to go on from, {listing(again)} started again from the beginning."
+
+
+def _identical_seeds(record: SweepRecord) -> Iterator[str]:
+    """Flat curves prove nothing: every seed of a config that never learns may score 0."""
+    repeated = []
+    for config in record.race.tried:
+        seeds = [[run.curve.values for run in runs] for runs in config.finished()]
+        if len(seeds) > 1 and all(each == seeds[0] for each in seeds) and len(set(seeds[0][0])) > 1:
+            repeated.append(record.config_id(config.index))
+    if repeated:
+        fix = "Pass {seed} to the script" if record.sweep.command else "Seed the trainer with run.seed"
+        yield (
+            f"Different seeds gave identical curves for {listing(repeated, 3)}, so they are one run "
+            f"repeated, and the verdict is too sure. {fix}."
+        )
+
+
+def _ceiling(record: SweepRecord, standings: Standings) -> Iterator[str]:
+    for task, keys in enumerate(record.tasks if standings.finalists else ()):
+        curves = (run.curve.values for each in record.race.tried for run in each.runs if run.task == task)
+        best = max((max(curve) for curve in curves if curve), default=None)
+        scored = [
+            [
+                value
+                for runs in finalist.finished()
+                if (curve := runs[task].curve.values)
+                for value in curve[-window(len(curve)) :]
+            ]
+            for finalist in standings.finalists
+        ]
+        if best is not None and all(len(v) > 2 and v.count(best) >= AT_CEILING * len(v) for v in scored):
+            where = f" on {task_name(keys)}" if keys else ""
+            yield (
+                f"Every finalist sits at {number(record.sign * best)}{where}, the ceiling of "
+                f"{record.metric}, so it cannot tell them apart. "
+                "Rank on another with `seedrace report --metric NAME`."
+            )
 
 
 def _straddles(record: SweepRecord, run: Run) -> Iterator[str]:

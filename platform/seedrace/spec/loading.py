@@ -11,9 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from seedrace.errors import InputError
+from seedrace.race.limits import conflict
 from seedrace.spec import other_formats, searching, space
 from seedrace.spec.document import MAX_BYTES, MAX_VALUES, Document, parse
-from seedrace.spec.keys import nest
+from seedrace.spec.keys import nest, overlap
 from seedrace.spec.overrides import apply_override
 from seedrace.spec.sweep import COMMAND, Sweep
 from seedrace.spec.validation_errors import first_problem
@@ -36,7 +37,8 @@ class SweepFile:
         inside = (each for each in searched if f"{each.key}.".startswith(f"{key}."))
         if entry := next(inside, None):
             return self.document.error(entry.path.removesuffix(entry.key) + key, problem)
-        return self.document.error(f"params.{key}".rstrip("."), problem)
+        section = "across" if key in self.sweep.across else "params"
+        return self.document.error(f"{section}.{key}".rstrip("."), problem)
 
 
 def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
@@ -85,7 +87,19 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
             f"this makes at least {configs:,} configs, and the limit is {space.MAX_CONFIGS:,}. "
             "Lower 'samples', or turn a grid into a choice.",
         )
+    _check_race(sweep, configs, document)
     return SweepFile(sweep, document, base, arguments)
+
+
+def _check_race(sweep: Sweep, configs: int, document: Document) -> None:
+    for key in sweep.across:
+        for section, keys in (("params", sweep.params), ("search", sweep.searched)):
+            if other := next((each for each in keys if overlap(key, each)), None):
+                raise document.error(f"across.{key}", f"'{other}' is also under {section}. Remove it there.")
+    if sweep.budget and sweep.sampler == "tpe":
+        raise document.error("sampler", "a budget chooses its configs with a model of its own. Remove 'tpe'.")
+    if problem := conflict(sweep.rules_for(configs)):
+        raise document.error(*problem)
 
 
 def _check_command(sweep: Sweep, document: Document) -> None:

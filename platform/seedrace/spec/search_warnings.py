@@ -21,7 +21,7 @@ _NOT_TEXT = {
 
 def warnings(sweep: Sweep, *, typed: bool) -> Iterator[str]:
     """`typed`: the trainer validates its params, and so converts or refuses text itself."""
-    if sweep.samples != 8 and not any(cell.drawn for cell in cells(sweep.space)):
+    if sweep.samples != 8 and not sweep.budget and not any(cell.drawn for cell in cells(sweep.space)):
         yield "'samples' has no effect, because no key is drawn: a grid is always run whole."
     if "seed" in sweep.params:
         yield "params.seed is the same for every run. A run's own seed comes from 'seeds', as run.seed."
@@ -46,7 +46,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 def notes(sweep: Sweep, *, typed: bool) -> Iterator[str]:
     drawn = [cell for cell in cells(sweep.space) if cell.drawn]
-    if drawn and (most := max(cell.size for cell in drawn)) < sweep.samples:
+    if drawn and not sweep.budget and (most := max(cell.size for cell in drawn)) < sweep.samples:
         yield f"The drawn keys have only {most} combinations, so each is drawn once."
     for key, axis in sweep.axes.items():
         if axis.kind not in ("uniform", "loguniform"):

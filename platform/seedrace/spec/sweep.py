@@ -1,5 +1,6 @@
 """The keys of a sweep file. docs/sweep-file.md is the reference."""
 
+import itertools
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from seedrace.race.rules import Asha, Rules, Seeds, parse_asha, parse_seeds
-from seedrace.spec import units
+from seedrace.race.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
+from seedrace.spec import racing, units
 from seedrace.spec.axis import Axis
 from seedrace.spec.keys import nest
 from seedrace.spec.space import Space, axes, draw, parse_space
@@ -115,6 +116,12 @@ class Sweep(Section):
     sampler_seed: Count = Field(0, ge=0)
     seeds: Annotated[Seeds | list[int], BeforeValidator(parse_seeds)] = Seeds()
     asha: Annotated[Asha | None, BeforeValidator(parse_asha)] = Asha()
+    across: Annotated[dict[str, list[Any]], BeforeValidator(racing.written_across)] = {}
+    """By dotted key. Every config trains on each combination of the values."""
+    budget: Annotated[int | float | str | None, BeforeValidator(racing.written_budget)] = None
+    """In full runs, or a wall time."""
+    tolerance: Annotated[float | str | None, BeforeValidator(racing.written_tolerance)] = None
+    """In the metric's units, or a percentage."""
     resources: Resources = Resources()
     timeout: Duration | None = None
     checkpoint_every: Duration | None = None
@@ -131,6 +138,11 @@ class Sweep(Section):
         steps = data.get("steps")
         few = isinstance(steps, int | float) and 1 <= steps < COMMAND_ITERATIONS
         return {"trainer": COMMAND, "iterations": steps if few else COMMAND_ITERATIONS, **data}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _race_defaults(cls, data: Any) -> Any:
+        return racing.with_defaults(data) if isinstance(data, dict) else data
 
     @field_validator("command", mode="before")
     @classmethod
@@ -173,7 +185,22 @@ class Sweep(Section):
         return self.rules_for(len(self.draw()))
 
     def rules_for(self, configs: int) -> Rules:
-        return Rules.of(configs, self.iterations, self.seeds, self.asha)
+        return Rules.of(
+            configs,
+            self.iterations,
+            self.seeds,
+            self.asha,
+            tasks=len(self.tasks),
+            budget=None if self.budget is None else racing.budget_of(self.budget),
+            tolerance=None if self.tolerance is None else Tolerance.parse(self.tolerance),
+        )
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        """The keys of `across` for each task. Without it there is one task, which sets none."""
+        return [
+            dict(zip(self.across, each, strict=True)) for each in itertools.product(*self.across.values())
+        ]
 
     def draw(self) -> list[dict[str, Any]]:
         """The searched keys of every config."""

@@ -16,6 +16,8 @@ def to_yaml(sweep: Sweep, *, brief: bool = False) -> str:
     written = sweep.model_dump(
         exclude_defaults=brief, exclude={"trainer"} if sweep.trainer == COMMAND else None
     )
+    if sweep.budget is not None or sweep.tolerance is not None:  # These keys then have other defaults.
+        written |= sweep.model_dump(include={"seeds", "samples"} if sweep.budget else {"seeds"})
     return sweep_text({key: value for key, value in written.items() if value is not None})
 
 

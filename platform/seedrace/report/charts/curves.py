@@ -8,10 +8,11 @@ from statistics import median_low
 
 import numpy as np
 
-from seedrace.race.state import BROKEN, Config, Curve, Run
+from seedrace.race.runs import BROKEN, Config, Curve, Run
 from seedrace.record.state import SweepRecord
 from seedrace.report.charts.colours import is_coloured
 from seedrace.report.charts.scales import LARGEST, Scale
+from seedrace.results.formatting import task_name
 from seedrace.results.model import Result
 
 POINTS, GREY_POINTS = 160, 50
@@ -57,6 +58,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class CurvesChart:
+    task: str
+    """Empty without `across`."""
     x: Scale
     y: Scale
     lines: list[Line]
@@ -81,11 +84,15 @@ class _Series:
         return np.append(band.low, band.high) if band else np.empty(0)
 
 
-def curves_chart(result: Result, record: SweepRecord, colours: dict[str, str]) -> CurvesChart | None:
+def curves_chart(
+    result: Result, record: SweepRecord, colours: dict[str, str], task: int = 0
+) -> CurvesChart | None:
     by_id = {record.config_id(config.index): config for config in record.race.configs}
     started = [each.id for each in result.configs if any(run.iteration for run in by_id[each.id].runs)]
     shown = _spread_over(started)
-    series = [each for name in shown for each in _series(record, by_id[name], is_coloured(colours[name]))]
+    series = [
+        each for name in shown for each in _series(record, by_id[name], task, is_coloured(colours[name]))
+    ]
     if not (series := [each for each in series if each.values.size]):
         return None
     x = Scale(0, result.iterations)
@@ -95,6 +102,7 @@ def curves_chart(result: Result, record: SweepRecord, colours: dict[str, str]) -
     lines = [_line(each, x, y) for each in reversed(series)]
     marks = _marks(record, x)
     return CurvesChart(
+        task_name(record.tasks[task]),
         x,
         y,
         lines,
@@ -144,7 +152,7 @@ def _spread_over(ranked: list[str]) -> list[str]:
     ]
 
 
-def _series(record: SweepRecord, config: Config, coloured: bool) -> list[_Series]:
+def _series(record: SweepRecord, config: Config, task: int, coloured: bool) -> list[_Series]:
     width = math.ceil(record.sweep.iterations / (POINTS if coloured else GREY_POINTS))
 
     def of(runs: list[Run], fate: str) -> _Series:
@@ -152,9 +160,10 @@ def _series(record: SweepRecord, config: Config, coloured: bool) -> list[_Series
         warm_up = band_of([run.warm_up for run in runs], record.sign, width)
         return _Series(record.config_id(config.index), settled, warm_up, fate)
 
+    runs = config.runs[task :: config.tasks]
     if config.out:  # The mean of the surviving seeds would flatter it.
-        return [of([run], "broken" if run.state in BROKEN else "") for run in config.runs]
-    return [of(config.runs, "dropped" if config.cut else "")]
+        return [of([run], "broken" if run.state in BROKEN else "") for run in runs]
+    return [of(runs, "dropped" if config.cut else "")]
 
 
 def _line(series: _Series, x: Scale, y: Scale) -> Line:

@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from seedrace.race.effects import Effect
 from seedrace.report.charts.scales import Scale, Tick, labels
+from seedrace.results.effects import sentence
 from seedrace.results.formatting import value_text
 from seedrace.results.model import ConfigResult, Result
-from seedrace.spec.space import Axis
+from seedrace.spec.axis import Axis
 
 MAX_SLOTS = 8
 """A grid of more numbers than this gets a continuous axis."""
@@ -16,6 +18,8 @@ LABEL_ROOM = 48
 """How many characters fit side by side below a panel."""
 MAX_POINTS = 1000
 MAX_LINKED = 40
+BEST_MARGIN = 3
+"""In % of the width."""
 
 Point = tuple[float, float]
 """(x, score)."""
@@ -30,8 +34,26 @@ class Panel:
     log: bool
     legend: list[str]
     """The values that the ticks 1, 2, ... stand for, where they are too long to be ticks themselves."""
-    edge: str
+    edge: str = ""
     """`smallest` or `largest`, if the leader has that value of a grid."""
+    effect: Effect | None = None
+
+    @property
+    def finding(self) -> str:
+        if self.effect and (self.effect.matters or self.effect.inert):
+            return sentence(self.effect)
+        return self.edge and f"The leader has the {self.edge} value tried, so a better one may lie beyond it."
+
+    @property
+    def best(self) -> list[tuple[float, float]]:
+        """The stretches of x in which a param that matters did best."""
+        if not self.effect or not self.effect.matters:
+            return []
+        stretches = []
+        for ends in [self.effect.best] if self.effect.is_range else ([value] for value in self.effect.best):
+            if xs := [x for config, x in self.points if config.params[self.key] in ends]:
+                stretches.append((max(0.0, min(xs) - BEST_MARGIN), min(100.0, max(xs) + BEST_MARGIN)))
+        return stretches
 
     @property
     def links(self) -> list[tuple[Point, Point]]:
@@ -60,21 +82,26 @@ def params_chart(result: Result, axes: dict[str, Axis]) -> ParamsChart | None:
         return None
     shown = tried[: MAX_POINTS // 10] + tried[MAX_POINTS // 10 :: math.ceil(len(tried) / MAX_POINTS)]
     leader = result.config(result.leader) if result.leader and result.state == "finished" else None
-    panels = [_panel(key, axis, shown[::-1], leader) for key, axis in axes.items() if len(axis.values) > 1]
+    effects = {effect.param: effect for effect in result.effects}
+    panels = [
+        replace(_panel(key, axis, having, leader), effect=effects.get(key))
+        for key, axis in axes.items()
+        if len(axis.values) > 1 and (having := [each for each in shown[::-1] if _is_on(axis, key, each)])
+    ]
     return ParamsChart(Scale.focused(scores[:3], scores).flipped(), panels) if panels else None
 
 
 def _panel(key: str, axis: Axis, configs: list[ConfigResult], leader: ConfigResult | None) -> Panel:
-    listed = axis.kind in ("grid", "choice")
+    listed = axis.listed
     numeric = all(type(value) in (int, float) and math.isfinite(value) for value in axis.values)
     edge = ""
     if leader and leader.finalist and listed and numeric and len(axis.values) > 2:
-        edge = {min(axis.values): "smallest", max(axis.values): "largest"}.get(leader.params[key], "")
+        edge = {min(axis.values): "smallest", max(axis.values): "largest"}.get(leader.params.get(key), "")
     if numeric and not (listed and len(axis.values) <= MAX_SLOTS):
-        log = axis.kind == "loguniform" or (listed and 0 < 30 * min(axis.values) < max(axis.values))
+        log = axis.log or (listed and 0 < 30 * min(axis.values) < max(axis.values))
         x = Scale.around(axis.values, log=log)
         points = [(config, x(config.params[key])) for config in configs]
-        return Panel(key, x.ticks(5, whole=axis.kind == "randint"), points, log, [], edge)
+        return Panel(key, x.ticks(5, whole=axis.whole), points, log, [], edge)
 
     options = {repr(value): value for value in (sorted(axis.values) if numeric else axis.values)}
     names = labels([*map(float, options.values())]) if numeric else [*map(value_text, options.values())]
@@ -85,6 +112,11 @@ def _panel(key: str, axis: Axis, configs: list[ConfigResult], leader: ConfigResu
     return Panel(
         key, [Tick(slots(slot), name) for slot, name in enumerate(names, 1)], points, False, [], edge
     )
+
+
+def _is_on(axis: Axis, key: str, config: ConfigResult) -> bool:
+    """A case may leave a key out, or set it to a value that is off its axis."""
+    return key in config.params and axis.holds(config.params[key])
 
 
 def _in_slots(

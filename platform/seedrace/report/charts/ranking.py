@@ -7,7 +7,7 @@ from statistics import median_high
 
 from seedrace.report.charts.scales import Scale
 from seedrace.results.formatting import number
-from seedrace.results.model import ConfigResult, Result, Rival, RunResult
+from seedrace.results.model import ConfigResult, Result, Rival
 
 OPEN_ROWS = 12
 """The rest are a click away."""
@@ -15,10 +15,18 @@ MAX_ROWS = 1000
 
 
 @dataclass(frozen=True)
+class Dot:
+    name: str
+    score: float
+    counts: bool = True
+    spare: bool = False
+
+
+@dataclass(frozen=True)
 class Row:
     config: ConfigResult
     group: str
-    scored: list[RunResult]
+    scored: list[Dot]
     score: str
     margin: str
     """Half the width of the 95% interval, if there is one."""
@@ -34,7 +42,7 @@ class RankingChart:
 
     @property
     def has_spare(self) -> bool:
-        return any(run.spare for row in self.rows for run in row.scored)
+        return any(dot.spare for row in self.rows for dot in row.scored)
 
 
 def ranking_chart(result: Result) -> RankingChart:
@@ -50,7 +58,7 @@ def ranking_chart(result: Result) -> RankingChart:
 
 
 def _scores(rows: list[Row]) -> list[float]:
-    return [run.score for row in rows for run in row.scored if run.score is not None]
+    return [dot.score for row in rows for dot in row.scored]
 
 
 def _notation(best: list[ConfigResult]) -> Callable[[float], str]:
@@ -65,7 +73,7 @@ def _row(result: Result, config: ConfigResult, rival: Rival | None, written: Cal
     return Row(
         config,
         group=_group(result, config),
-        scored=[run for run in config.runs if _has_dot(run)],
+        scored=_dots(result, config),
         score="-" if config.score is None else written(config.score),
         margin=written(margin) if math.isfinite(margin) else "",
         standing=_standing(result, config, rival),
@@ -73,9 +81,16 @@ def _row(result: Result, config: ConfigResult, rival: Rival | None, written: Cal
     )
 
 
-def _has_dot(run: RunResult) -> bool:
+def _dots(result: Result, config: ConfigResult) -> list[Dot]:
     """A speculative run that was stopped half-way has a score that compares with no other."""
-    return run.score is not None and (run.state == "finished" or not run.spare)
+    if result.tasks or config.state == "cut":  # Runs' own scores are then unscaled, or may be from later.
+        return [Dot(config.id, score) for score in config.seed_scores]
+    has_fresh = any(run.fresh and run.state == "finished" for run in config.runs)
+    return [
+        Dot(run.id, run.score, counts=not run.spare and (run.fresh or not has_fresh), spare=run.spare)
+        for run in config.runs
+        if run.score is not None and (run.state == "finished" or not run.spare)
+    ]
 
 
 def _group(result: Result, config: ConfigResult) -> str:
@@ -92,7 +107,7 @@ def _standing(result: Result, config: ConfigResult, rival: Rival | None) -> str:
     if config.state in ("cut", "out"):
         return "dropped" if config.state == "cut" else "out"
     if config.id == result.leader:
-        return "winner" if result.verdict == "winner" else "leader"
+        return "leader" if result.verdict == "undecided" else result.verdict
     if rival:
         return "beaten" if rival.beaten else "unbeaten"
     if config.state == "running":

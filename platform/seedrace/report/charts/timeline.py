@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
-from seedrace.race.state import BROKEN
+from seedrace.race.runs import BROKEN
 from seedrace.record.state import Span, SweepRecord
 from seedrace.report.charts.scales import Scale, Tick
 

@@ -1,0 +1,88 @@
+"""A sweep's verdict in plain words, with what only a race can add to it."""
+
+import math
+from collections.abc import Iterator
+
+from seedrace.race import settling
+from seedrace.race.runs import Config
+from seedrace.race.scores import mean
+from seedrace.race.standings import Standings
+from seedrace.race.verdict import Verdict
+from seedrace.record.state import SweepRecord
+from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
+from seedrace.results.model import ConfigResult, Evidence
+
+
+def race_evidence(record: SweepRecord, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
+    evidence = evidence_of(verdict, record.config_id, leader.seeds if leader else 0, record.looks)
+    if verdict and verdict.outcome == "undecided" and not record.steered_by:
+        tolerance, evidence.suggested_runs = settling.suggestion(record.race, verdict)
+        evidence.suggested_tolerance = _rounded_up(tolerance) if tolerance else None
+    return evidence
+
+
+def explanation(
+    record: SweepRecord, ranked: Standings, leader: ConfigResult | None, evidence: Evidence
+) -> list[str]:
+    if record.state == "failed":
+        return ["No verdict: the sweep failed."]
+    if record.state != "finished" or not leader or not ranked.leader:
+        ahead = f" So far {leader.id} is ahead." if leader else ""
+        return [f"No verdict until the race is over.{ahead}"]
+    metric = f"scaled {record.metric}" if record.sweep.across else record.metric
+    return [
+        *explain(leader, evidence, metric),
+        *_suggestion(evidence),
+        *_went_out_ahead(record, ranked.leader),
+        *_steering(record),
+    ]
+
+
+def _suggestion(evidence: Evidence) -> Iterator[str]:
+    if evidence.suggested_tolerance:
+        gap = f"If a gap of {number(evidence.suggested_tolerance)} is too small to matter, that tolerance"
+        if evidence.suggested_runs:
+            yield f"{gap} could be settled with about {plural(evidence.suggested_runs, 'more run')}."
+        else:
+            yield f"{gap} is met already, with no more runs."
+
+
+def _went_out_ahead(record: SweepRecord, leader: Config) -> Iterator[str]:
+    names = [
+        f"{record.config_id(config.index)} ({params_text(record.point(config.index))})"
+        for config in record.race.configs
+        if config.out and not leader.out and _was_ahead(config, leader)
+    ]
+    if names:
+        yield (
+            f"{listing(names, 3)} {'were' if len(names) > 1 else 'was'} ahead of the leader, but went out "
+            "when a run failed or diverged. If that can be mended, run again with --retry-failed."
+        )
+
+
+def _was_ahead(config: Config, leader: Config) -> bool:
+    """Each run is set against the leader's after as much training, and each task has one vote."""
+    votes = 0
+    for task in range(config.tasks):
+        gaps = []
+        for run in (run for run in config.runs[task :: config.tasks] if run.curve.values):
+            end = run.curve.iterations[-1]
+            theirs = (each.score_at(end) for each in leader.runs[task :: config.tasks])
+            if (own := run.score_at(end)) is not None and (known := [s for s in theirs if s is not None]):
+                gaps.append(own - mean(known))
+        votes += (mean(gaps) > 0) - (mean(gaps) < 0) if gaps else 0
+    return votes > 0
+
+
+def _steering(record: SweepRecord) -> Iterator[str]:
+    if record.steered_by:
+        yield (
+            f"The race was steered by {record.steered_by}, which chose the configs that were dropped and "
+            "those that got more seeds. A dropped config may be better on this ranking."
+        )
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits."""
+    power = math.floor(math.log10(value)) - 1
+    return float(f"{math.ceil(value / 10.0**power)}e{power}")
