@@ -97,9 +97,8 @@ def drive(
         for seat, run in zip(free, list(islice(ready, len(free))), strict=False):
             for decision in scheduling.claim(race, run):
                 record.apply(decision)
-            record.apply(
-                Started(key_of(run), run.iteration * can_pause, began + tick, f"node GPU {seat // 2}")
-            )
+            kept = min(run.iteration, iterations - 1) if can_pause else 0
+            record.apply(Started(key_of(run), kept, began + tick, f"node GPU {seat // 2}"))
             if not can_pause:
                 record.apply(Noted(key_of(run), 0, "cannot_pause", ""))
             seats[seat] = run

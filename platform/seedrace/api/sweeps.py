@@ -8,14 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seedrace.api.extension import extension
 from seedrace.api.folders import open_record, store_for
 from seedrace.api.planning import plan_sweep
 from seedrace.api.session import Ending, Launch, SweepSession
 from seedrace.errors import InputError
-from seedrace.race.rules import MAX_SEEDS
-from seedrace.race.standings import standings
-from seedrace.race.state import Reopened
-from seedrace.record.events import Extended
+from seedrace.race.decisions import Reopened
 from seedrace.record.header import read_header
 from seedrace.record.lease import Lease, live_holder, request_stop
 from seedrace.record.state import SweepRecord
@@ -49,9 +47,19 @@ def run(
     return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed))
 
 
-def extend(out: Out, seeds: int, *, address: str | None = None, progress: bool = True) -> Result:
-    """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again."""
-    return _result(extend_session(out, seeds, Launch(address, sys.stderr if progress else None)))
+def extend(
+    out: Out,
+    seeds: int | None = None,
+    *,
+    tolerance: float | str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again.
+
+    With a `tolerance`, the finalists get fresh seeds until the answer is settled, up to `seeds` in all.
+    """
+    return _result(extend_session(out, seeds, Launch(address, sys.stderr if progress else None), tolerance))
 
 
 def load(out: Out) -> Result:
@@ -86,14 +94,14 @@ def run_session(
         return SweepSession(planned.sweep, store, record, lease, display, launch).run(opening)
 
 
-def extend_session(out: Out, seeds: int, launch: Launch) -> Ending:
+def extend_session(
+    out: Out, seeds: int | None, launch: Launch, tolerance: float | str | None = None
+) -> Ending:
     store = Store(out)
     read_header(store)
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(f"--seeds is how many each config should end with, from 1 to {MAX_SEEDS}.")
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
         record = SweepRecord.read(store)
-        opening = _extension(record, seeds)
+        opening = extension(record, seeds, tolerance)
         if opening or record.state != "finished":
             _check_trainable(record)
         else:
@@ -110,22 +118,6 @@ def _check_trainable(record: SweepRecord) -> None:
         )
     stored = load_sweep(record.sweep.model_dump())
     plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
-
-
-def _extension(record: SweepRecord, seeds: int) -> list[Extended]:
-    if record.state != "finished":
-        if record.looks > 1 and seeds <= max(config.seeds for config in record.race.configs):
-            return []  # An extension that was interrupted goes on, as the same look.
-        raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
-    ranked = standings(record.race)
-    if ranked.leader is None or (verdict := ranked.verdict()) is None:
-        raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
-    chosen = [
-        index
-        for index in (ranked.leader.index, *verdict.unbeaten)
-        if record.race.configs[index].seeds < seeds
-    ]
-    return [Extended(chosen, seeds)] if chosen else []
 
 
 def stop(out: Out) -> Result:

@@ -105,7 +105,15 @@ def run(
 
 def extend(
     folder: Folder,
-    seeds: Annotated[int, typer.Option(help="How many each should end with.")],
+    seeds: Annotated[
+        int | None, typer.Option(help="How many each should end with. With --tolerance, at most.")
+    ] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(
+            metavar="GAP", help="Add fresh seeds until no finalist can be better by this: 0.02 or 10%."
+        ),
+    ] = None,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
@@ -114,7 +122,7 @@ def extend(
     from seedrace.api.sweeps import extend_session
 
     with output(as_json) as out:
-        _conclude(extend_session(folder, seeds, Launch(address, out.for_people)), out)
+        _conclude(extend_session(folder, seeds, Launch(address, out.for_people), tolerance), out)
 
 
 def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -> None:

@@ -12,7 +12,7 @@ from seedrace.execution import failures
 from seedrace.execution.memory import MemoryPressure
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.race import scheduling
-from seedrace.race.state import Run
+from seedrace.race.runs import Run
 from seedrace.record.events import Failure, Noted, Proposed, Released, Reported, RunKey, Saved, Started
 from seedrace.record.recorder import Recorder
 from seedrace.record.state import RunLog, key_of
@@ -91,6 +91,9 @@ class Coordinator:
     def begin(self, trial: str, run: Run) -> None:
         record = self._record
         self.attempts[trial] = Attempt(run)
+        for decision in scheduling.claim(self._race, run):
+            self._recorder.add(decision)
+            self.has_new_decisions = True
         if self._sweep.sampler == "tpe" and run.config not in record.proposed:
             from seedrace.spec.tpe import propose
 
@@ -107,7 +110,7 @@ class Coordinator:
             run=key_of(run),
             run_id=self._record.run_id(run),
             seed=run.seed,
-            params=self._sweep.params_at(self._record.points[run.config]),
+            params=self._sweep.params_at(self._record.point_of(run)),
             checkpoints=self._log(run).checkpoints,
             until=scheduling.target(self._race, run),
             first_value=next(iter(run.curve.iterations), None),
@@ -132,7 +135,8 @@ class Coordinator:
                 self._has_trained = True
                 self._recorder.add(message)
                 finite = math.isfinite(message.metrics.get(self._record.metric, 0))
-                if not attempt.run.can_pause and finite and message.iteration in self._race.rules.rungs:
+                at_a_rung = not attempt.run.can_pause and message.iteration in self._race.rules.rungs
+                if (at_a_rung and finite) or scheduling.is_overdue(self._race):
                     self._decide(attempt.run.config)
             case Saved():
                 del self._retries[message.run]

@@ -112,10 +112,10 @@ def next_steps(result: Result, arguments: list[str]) -> list[Step]:
     steps = [*extensions(result), Step("Write a sweep file for one long run", f"seedrace leader {out}")]
     if any(effect.matters for effect in result.effects):
         steps.append(Step("Write the next search, around what did best", f"seedrace leader {out} --refine"))
-    if result.best_runs(result.leader):
+    steps.append(Step("Export the policy", f"seedrace export {out}"))
+    if result.best_runs(result.leader):  # A run that cannot pause has no checkpoint to load.
         steps += [
             Step("Score the policy on fresh episodes", f"seedrace eval {out}"),
-            Step("Export the policy", f"seedrace export {out}"),
             Step("Watch the policy", f"seedrace play {out}"),
         ]
     return [*steps, ui]

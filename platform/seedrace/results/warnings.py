@@ -9,10 +9,8 @@ from seedrace.race.standings import Standings
 from seedrace.race.trend import Trend, trend
 from seedrace.record.events import Noted
 from seedrace.record.state import SweepRecord, key_of
-from seedrace.results.formatting import listing, number, plural, task_name
-
-AT_CEILING = 0.9
-"""The share of a finalist's scored values that must equal the best value of the whole sweep."""
+from seedrace.results.ceiling import ceiling_warnings
+from seedrace.results.formatting import listing, plural
 
 
 def scale_changes(record: SweepRecord, run: Run) -> list[Noted]:
@@ -53,8 +51,7 @@ def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
     if leader and record.state == "finished" and trend_of(record, leader) == "worsening":
         yield f"The leader's {record.metric} got worse as it trained. Check the mode and the ranges."
     yield from _identical_seeds(record)
-    if record.state == "finished":
-        yield from _ceiling(record, standings)
+    yield from ceiling_warnings(record, standings.finalists)
 
 
 def notes_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
@@ -89,28 +86,6 @@ def _identical_seeds(record: SweepRecord) -> Iterator[str]:
             f"Different seeds gave identical curves for {listing(repeated, 3)}, so they are one run "
             f"repeated, and the verdict is too sure. {fix}."
         )
-
-
-def _ceiling(record: SweepRecord, standings: Standings) -> Iterator[str]:
-    for task, keys in enumerate(record.tasks if standings.finalists else ()):
-        curves = (run.curve.values for each in record.race.tried for run in each.runs if run.task == task)
-        best = max((max(curve) for curve in curves if curve), default=None)
-        scored = [
-            [
-                value
-                for runs in finalist.finished()
-                if (curve := runs[task].curve.values)
-                for value in curve[-window(len(curve)) :]
-            ]
-            for finalist in standings.finalists
-        ]
-        if best is not None and all(len(v) > 2 and v.count(best) >= AT_CEILING * len(v) for v in scored):
-            where = f" on {task_name(keys)}" if keys else ""
-            yield (
-                f"Every finalist sits at {number(record.sign * best)}{where}, the ceiling of "
-                f"{record.metric}, so it cannot tell them apart. "
-                "Rank on another with `seedrace report --metric NAME`."
-            )
 
 
 def _straddles(record: SweepRecord, run: Run) -> Iterator[str]:
