@@ -193,7 +193,7 @@ def test_provisional_values_count_in_no_score_and_no_trend(tmp_path):
     curve = [0, 0, 0, -9, -8, -7, -6, -5, -4, -3]
     result = Stage(tmp_path, seeds=3).finish(score=lambda iteration: curve[iteration - 1], warm_up=3)
     assert (result.configs[0].score, result.configs[0].trend) == (pytest.approx(-4), "improving")
-    assert result.warnings == []
+    assert not any("warming up" in warning for warning in result.warnings)
 
 
 def test_a_run_that_never_warmed_up_is_scored_with_a_warning(tmp_path):

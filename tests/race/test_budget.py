@@ -100,7 +100,8 @@ def test_workers_are_kept_busy():
 
 def test_a_candidate_counts_from_when_it_is_claimed():
     _, record = race(search=SEARCH, budget=3, until=0, state="running")
-    assert len(wanted := list(scheduling.wanted(record.race))) == 5
+    wanted = list(scheduling.wanted(record.race))
+    assert len(wanted) == 5
     for run in wanted:
         assert scheduling.claim(record.race, run) == [Chosen(run.config)]
         record.apply(Chosen(run.config))

@@ -41,7 +41,9 @@ def one_seed_diverges(params, seed, share):
 def test_a_winner_is_named_with_what_to_do_next():
     page = render_html(*race(search=GRID, out="/my sweeps/a"))
     assert "Use c01. It wins. lr 0.001 Winner: c01, with return of" in words(page)
-    assert commands(page) == [f"{name} '/my sweeps/a'" for name in ("eval", "leader", "export", "play", "ui")]
+    steps = ("eval {}", "leader {}", "leader {} --refine", "export {}", "play {}", "ui {}")
+    assert commands(page) == [step.format("'/my sweeps/a'") for step in steps]
+    assert "lr matters (p < 0.001): 0.001 did best." in words(page) and page.count('<rect class="best"') == 1
     # 13 runs of 10 iterations, where a grid has 15.
     assert "compute saved 13%" in words(page)
 
@@ -49,7 +51,18 @@ def test_a_winner_is_named_with_what_to_do_next():
 def test_an_undecided_race_still_says_what_to_use_and_offers_more_seeds():
     page = render_html(*race(lambda params, seed, _: seed + params["lr"], search=GRID, seeds=5))
     assert "Use c02. c01 and c00 may be as good." in words(page)
-    assert commands(page)[0] == "extend /sweeps/demo --seeds 10"
+    assert commands(page)[:2] == ["extend /sweeps/demo --tolerance 2.4", "extend /sweeps/demo --seeds 10"]
+
+
+def test_runs_with_no_checkpoint_are_not_offered_for_eval_or_play():
+    page = render_html(*race(search=GRID, can_pause=False))
+    assert {command.split()[0] for command in commands(page)} == {"leader", "export", "ui"}
+
+
+def test_across_shows_each_task():
+    page = render_html(*race(search=GRID, across={"env": ["<big>", "small"]}))
+    assert page.count('<section class="curves"') == 2 and "<h2>&lt;big&gt; <small>" in page
+    assert "by return, scaled over 2 tasks" in words(page)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 from itertools import chain, islice
 
 from seedrace.race import scheduling
-from seedrace.record.events import Failure, Noted, Released, Reported, Session, Started
+from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Session, Started
 from seedrace.record.header import Header
 from seedrace.record.state import SweepRecord, key_of
 from seedrace.record.store import Store
@@ -80,6 +80,8 @@ def drive(
         if not math.isfinite(value):
             record.apply(Released(key, "diverged", now, failure))
         elif iteration == scheduling.target(race, run):
+            if can_pause:
+                record.apply(Saved(key, iteration, f"runs/{record.run_id(run)}/{iteration}", 0))
             record.apply(Released(key, "finished" if iteration == iterations else "pending", now))
         elif iteration not in race.rules.rungs and not scheduling.is_overdue(race):
             return

@@ -109,16 +109,16 @@ def next_steps(result: Result, arguments: list[str]) -> list[Step]:
         return [Step(purpose, f"{again} --retry-failed" if result.state == "finished" else again), ui]
     if result.steered_by:  # The commands would take the sweep's own leader.
         return [Step(f"See the ranking by {result.steered_by}", f"seedrace report {out}"), ui]
-    steps = [*extensions(result), Step("Write a sweep file for one long run", f"seedrace leader {out}")]
-    if any(effect.matters for effect in result.effects):
-        steps.append(Step("Write the next search, around what did best", f"seedrace leader {out} --refine"))
-    steps.append(Step("Export the policy", f"seedrace export {out}"))
-    if result.best_runs(result.leader):  # A run that cannot pause has no checkpoint to load.
-        steps += [
-            Step("Score the policy on fresh episodes", f"seedrace eval {out}"),
-            Step("Watch the policy", f"seedrace play {out}"),
-        ]
-    return [*steps, ui]
+    loadable = bool(result.best_runs(result.leader))  # A run that cannot pause has no checkpoint.
+    offers = [
+        (loadable, "Score the policy on fresh episodes", "eval", ""),
+        (True, "Write a sweep file for one long run", "leader", ""),
+        (any(effect.matters for effect in result.effects), "Write the next search", "leader", " --refine"),
+        (True, "Export the policy", "export", ""),
+        (loadable, "Watch the policy", "play", ""),
+    ]
+    steps = [Step(purpose, f"seedrace {name} {out}{flag}") for fits, purpose, name, flag in offers if fits]
+    return [*extensions(result), *steps, ui]
 
 
 def breakages(result: Result) -> list[Breakage]:

@@ -83,8 +83,10 @@ def _row(result: Result, config: ConfigResult, rival: Rival | None, written: Cal
 
 def _dots(result: Result, config: ConfigResult) -> list[Dot]:
     """A speculative run that was stopped half-way has a score that compares with no other."""
-    if result.tasks or config.state == "cut":  # Runs' own scores are then unscaled, or may be from later.
+    if result.tasks:  # The runs' own scores are not scaled.
         return [Dot(config.id, score) for score in config.seed_scores]
+    if config.state == "cut":  # A run that cannot pause may have trained on.
+        return [Dot(run.id, score) for run, score in zip(config.runs, config.seed_scores, strict=False)]
     has_fresh = any(run.fresh and run.state == "finished" for run in config.runs)
     return [
         Dot(run.id, run.score, counts=not run.spare and (run.fresh or not has_fresh), spare=run.spare)
