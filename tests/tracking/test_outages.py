@@ -1,5 +1,6 @@
 """Against a real `mlflow server`, reached through a relay that the test can break."""
 
+import json
 import socket
 import socketserver
 import threading
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.support.servers import free_port, mlflow_server
-from tests.support.sweeping import Sweep, as_json, assert_mirrored, mlflow_runs
+from tests.support.sweeping import Sweep, as_json, assert_mirrored, mlflow_runs, seedrace
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
 
@@ -80,7 +81,9 @@ def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head):
         assert any("'text' is not a number" in warning for warning in result["warnings"])
 
         relay.mode = "up"
-        link = as_json("sync", sweep.out, "--uri", uri) | {"uri": url}
+        synced = seedrace("sync", sweep.out, "--uri", uri, "--json")
+        assert PASSWORD not in synced.stdout + synced.stderr
+        link = json.loads(synced.stdout) | {"uri": url}
         assert_mirrored(result, link)
         _, runs = mlflow_runs(link)
         assert runs["c00-s0"].data.metrics.items() >= {"r_0_": 0.5, "a/b": 1}.items()

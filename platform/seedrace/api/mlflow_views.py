@@ -1,6 +1,9 @@
 """Bringing MLflow up to date with a sweep folder, and opening it."""
 
+import math
 import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +16,11 @@ from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.results.model import MlflowLink
 from seedrace.results.stored import read_link, write_link
-from seedrace.tracking.target import Target, client_settings, target_of
+from seedrace.tracking.sync_process import SLICE_SECONDS, TELL_SECONDS, lacking, note_problem
+from seedrace.tracking.target import Target, client_settings, problem_text, target_of
+
+OPENING_SECONDS = 10
+"""How long `ui` and `export` send other metrics than the ranking one."""
 
 
 def known_target(store: Store, uri: str | None = None) -> Target:
@@ -34,32 +41,53 @@ def mlflow_calls(target: Target) -> Iterator[None]:
     except SeedraceError:
         raise
     except Exception as error:  # Whatever MLflow, its database or the network may raise.
-        problem = " ".join(redact(str(error)).split())[:300].rstrip(".")
-        raise SeedraceError(
-            redact(
-                f"MLflow at {target.uri} failed: {problem}. Check that it is up, or name another with --uri."
-            )
-        ) from None
+        fix = "Check that it is up, or name another with --uri."
+        if target.embedded and target.database:
+            fix = f"It is only a view: delete {target.database.parent}, and `seedrace sync` makes it again."
+        raise SeedraceError(redact(f"MLflow at {target.uri} failed: {problem_text(error)}. {fix}")) from None
 
 
 def sync(store: Store, target: Target) -> MlflowLink:
+    if not (link := _send(store, target, math.inf)).complete:
+        raise SeedraceError(f"Stopped while MLflow lacked {lacking(link)}. Run `seedrace sync` again.")
+    return link
+
+
+def _send(store: Store, target: Target, seconds: float) -> MlflowLink:
     """Holds the lease, since two mirrors would each make the runs that are missing."""
-    with Lease(store), mlflow_calls(target):
+    with Lease(store) as lease, mlflow_calls(target):
         from seedrace.tracking.mirror import Mirror
 
-        write_link(store, Mirror(store, target).catch_up(final=True))
+        mirror, began, told = Mirror(store, target), time.monotonic(), -math.inf
+        while True:
+            write_link(store, link := mirror.catch_up(final=True, seconds=SLICE_SECONDS))
+            if link.complete:
+                break
+            if lease.stop_requested or lease.lost or (now := time.monotonic()) - began > seconds:
+                note_problem(store, target, f"it lacks {lacking(link)}")
+                break
+            if now - told > TELL_SECONDS[1]:
+                told = now
+                _say(f"Sending MLflow {lacking(link)}.")
+    if link.warning:
+        _say(f"Warning: {link.warning}")
     return read_link(store)
 
 
 def current_link(store: Store, target: Target) -> MlflowLink:
-    """After a sync, if MLflow needs one and no driver is keeping it up to date."""
+    """After a short sync, if MLflow needs one and no driver is keeping it up to date."""
     link = read_link(store)
     present = link.uri == redact(target.uri) and (not target.database or target.database.exists())
-    if not live_holder(store):
-        return link if present and link.complete else sync(store, target)
-    if not present or not link.url:
-        raise SeedraceError("The running sweep has not reached this MLflow yet. Try again in a moment.")
+    if live_holder(store):
+        if not present or not link.run_id:
+            raise SeedraceError("The running sweep has not reached this MLflow yet. Try again in a moment.")
+    elif not (present and link.complete) and not (link := _send(store, target, OPENING_SECONDS)).complete:
+        _say(f"MLflow has the ranking metric, and lacks {lacking(link)}. `seedrace sync` sends them.")
     return link
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def register(store: Store, uri: str | None, run_id: str, folder: Path, name: str) -> str:

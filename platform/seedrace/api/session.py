@@ -26,7 +26,8 @@ from seedrace.record.recorder import Recorder
 from seedrace.record.state import SweepRecord
 from seedrace.record.store import StorageError, Store
 from seedrace.redaction import redact
-from seedrace.report.live import Display
+from seedrace.report.live import Display, console_on, show
+from seedrace.report.terminal import result_view
 from seedrace.results.model import Result
 from seedrace.results.stored import completed, read_link, write_status
 from seedrace.results.summary import summarise
@@ -56,6 +57,8 @@ class Ending:
     by_keyboard: bool = False
     stop_requested: bool = False
     """By `seedrace stop`, and not by a signal."""
+    shown: Result | None = None
+    """The result as it went to the launch's stream, if that was before a wait for MLflow."""
 
 
 class SweepSession:
@@ -70,6 +73,7 @@ class SweepSession:
         store.gives_up = lambda: self._interrupts.abort
         self._log, self._log_saved = StringIO(), 0
         self._next_update = -math.inf
+        self._shown: Result | None = None
 
     def run(self, opening: Sequence[Event] = ()) -> Ending:
         record, store = self._record, self._store
@@ -84,11 +88,28 @@ class SweepSession:
                 if self._lease.loss:
                     raise self._lease.loss
                 error = self._publish() or error
-                sync_process.finish()
+                self._wait_for_mlflow(sync_process)
         else:
             error = self._publish()
-        result = completed(summarise(record, store), store, driven=False)
-        return Ending(result, error, signal.SIGINT in self._interrupts.signals, self._lease.stop_requested)
+        by_keyboard = signal.SIGINT in self._interrupts.signals
+        return Ending(self._result(), error, by_keyboard, self._lease.stop_requested, self._shown)
+
+    def _result(self) -> Result:
+        return completed(summarise(self._record, self._store), self._store, driven=False)
+
+    def _wait_for_mlflow(self, sync_process: SyncProcess) -> None:
+        """If that takes more than a moment, the result is shown first."""
+
+        def say(text: str) -> None:
+            if self._launch.stream and not self._shown:
+                self._display.__exit__()  # Takes the live table away.
+                self._shown = self._result()
+                with suppress(OSError):
+                    show(console_on(self._launch.stream), result_view(self._shown))
+            self._display.say(text)
+
+        with self._interrupts:
+            sync_process.finish(say, lambda: len(self._interrupts.signals) + self._lease.stop_requested)
 
     def _begin(self, opening: Sequence[Event] = ()) -> None:
         record = self._record

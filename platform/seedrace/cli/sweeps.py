@@ -126,10 +126,15 @@ def extend(
 
 
 def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -> None:
-    from seedrace.report.terminal import result_view
+    from seedrace.report.terminal import remarks, result_view
 
-    compute = ending.result.compute
-    out.print(ending.result, result_view(ending.result) if compute.seconds or compute.iterations else ())
+    result = ending.result
+    if ending.shown:
+        out.print(
+            result, remarks([text for text in result.warnings if text not in ending.shown.warnings], [])
+        )
+    else:
+        out.print(result, result_view(result) if result.compute.seconds or result.compute.iterations else ())
     if ending.error:
         raise ending.error
     if ending.result.state != "finished" and not (stop_is_success and ending.stop_requested):

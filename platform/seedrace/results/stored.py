@@ -54,6 +54,8 @@ def completed(result: Result, store: Store, *, driven: bool) -> Result:
         result.warnings.append(
             f"MLflow is behind: {result.mlflow.problem} Nothing is lost: `seedrace sync` sends what it lacks."
         )
+    if result.mlflow.warning:
+        result.warnings.append(result.mlflow.warning)
     if result.state == "running" and not driven:
         result.state, result.waiting, result.seconds_left = "interrupted", None, None
         for run in (run for config in result.configs for run in config.runs if run.state == "running"):

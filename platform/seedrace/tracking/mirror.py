@@ -1,4 +1,4 @@
-"""Follows a sweep's journal, and sends MLflow whatever it lacks."""
+"""Follows a sweep's journal, and sends MLflow whatever it lacks: the runs and the ranking metric first."""
 
 import math
 import time
@@ -8,22 +8,25 @@ from typing import Any
 
 from mlflow.entities import Metric
 
+from seedrace.race.runs import Config, Run
 from seedrace.race.scores import mean
-from seedrace.race.state import Config, Run
-from seedrace.race.verdict import variance
-from seedrace.record.events import Reported, RunKey, Started
+from seedrace.race.verdict import deviation
+from seedrace.record.events import Reported, Started
 from seedrace.record.header import read_header
 from seedrace.record.journal import JournalReader
 from seedrace.record.state import SweepRecord, key_of
 from seedrace.record.store import Store
+from seedrace.redaction import redact
+from seedrace.results import effects
 from seedrace.results.formatting import params_text, value_text
 from seedrace.results.model import ConfigResult, MlflowLink, Result, RunResult
 from seedrace.results.summary import summarise
 from seedrace.spec.writing import to_yaml
 from seedrace.tracking import links
+from seedrace.tracking.backlog import Backlog
 from seedrace.tracking.names import Names
-from seedrace.tracking.target import Target
-from seedrace.tracking.tree import Node, RunTree
+from seedrace.tracking.target import Target, problem_text
+from seedrace.tracking.tree import BATCH, Node, RunTree
 
 _STATUS = {"finished": "FINISHED", "cut": "KILLED"} | dict.fromkeys(("diverged", "failed", "out"), "FAILED")
 
@@ -36,43 +39,69 @@ class Mirror:
         self._record = SweepRecord(read_header(store))
         self._journal = JournalReader(store)
         self._tree = RunTree(target, self._record.header.id)
-        self._names = Names()
+        self._names, self._tag_names = Names(), Names()
         self._metric = self._names[self._record.metric]
-        self._unsent: dict[RunKey, list[Reported]] = defaultdict(list)
-        self._latest: MlflowLink | None = None
+        self._backlog = Backlog()
+        self._groups: dict[str, str] = {}
+        """Each run's group in the chart, by its id, best first."""
+        self._view: tuple[str, str] | None = None
+        self._link: MlflowLink | None = None
+        self._ended = False
 
-    def catch_up(self, *, final: bool) -> MlflowLink:
-        """`final` says that no driver is at work, so nothing may be left running."""
-        record, quiet = self._record, True
+    def catch_up(self, *, final: bool, seconds: float = math.inf) -> MlflowLink:
+        """`final` says that no driver is at work, so nothing may be left running.
+
+        The other metrics are sent for at most `seconds`, and the link says how many values are left.
+        """
+        self._store.check_in_place()  # MLflow would make a moved folder again.
+        if self._read_journal() or self._link is None or final != self._ended:
+            self._link, self._ended = self._send_runs(final), final
+        self._send_other_metrics(time.monotonic() + seconds)
+        unsent = len(self._backlog)
+        return self._link.model_copy(update={"unsent": unsent, "complete": final and not unsent})
+
+    def _read_journal(self) -> bool:
+        """Returns whether there was anything new."""
+        record, event = self._record, None
         for event in self._journal.read():
-            quiet = False
             record.apply(event)
-            if isinstance(event, Reported):
-                self._unsent[event.run].append(event)
-            elif isinstance(event, Started):
-                self._unsent[event.run] = [
-                    each for each in self._unsent[event.run] if each.iteration <= event.iteration
-                ]
-        if quiet and self._latest and not final:
-            return self._latest
-        result = summarise(record, self._store)
-        sweep = self._sweep_node()
-        summaries = {summary.id: summary for summary in result.configs}
-        for config in record.race.configs:
-            if config.index not in record.race.unstarted:
-                self._send_config(config, summaries[record.config_id(config.index)], sweep, final)
-        self._send_sweep(sweep, result, final)
-        self._latest = self._link(sweep, result, final)
-        return self._latest
+            if isinstance(event, Started):
+                self._backlog.forget_after(record.run_id(record.race.run(*event.run)), event.iteration)
+            elif isinstance(event, Reported):
+                run_id = record.run_id(record.race.run(*event.run))
+                sent = self._tree.nodes[run_id].steps if run_id in self._tree.nodes else {}
+                for metric, value in event.metrics.items():
+                    if event.iteration > sent.get(name := self._names[metric], -1):
+                        self._backlog.add(run_id, name, event.iteration, event.time, value)
+        return event is not None
 
-    def _sweep_node(self) -> Node:
-        header, tree = self._record.header, self._tree
-        node = tree.nodes.get("sweep") or tree.create(
+    def _send_other_metrics(self, deadline: float) -> None:
+        for run_id in self._groups:
+            for batch in self._backlog.batches(run_id, BATCH):
+                self._tree.log(self._tree.nodes[run_id], batch)
+                if time.monotonic() > deadline:
+                    return
+
+    def _send_runs(self, final: bool) -> MlflowLink:
+        record, tree, header = self._record, self._tree, self._record.header
+        result = summarise(record, self._store)
+        sweep = tree.nodes.get("sweep") or tree.create(
             "sweep", "sweep", header.sweep.name, None, header.created
         )
-        if not node.params:
-            tree.client.set_experiment_tag(tree.experiment_id, *links.shared_view(header.id, self._metric))
-        return node
+        configs = {record.config_id(config.index): config for config in record.race.configs}
+        self._groups.clear()
+        for rank, summary in enumerate(result.configs, 1):
+            if any(run.device for run in summary.runs):
+                self._send_config(configs[summary.id], summary, rank, sweep, final)
+        view = links.shared_view(header.id, self._metric, list(dict.fromkeys(self._groups.values())))
+        if view != self._view:
+            tree.client.set_experiment_tag(tree.experiment_id, *view)
+            self._view = view
+        self._send_sweep(sweep, result, final)
+        for node in tree.nodes.values() if final else ():
+            if node.status == "RUNNING":  # A repair took the run out of the record.
+                tree.set_status(node, "KILLED", time.time())
+        return self._link_to(sweep, result, self._send_artifacts(sweep, result) if final else None)
 
     def _send_sweep(self, node: Node, result: Result, final: bool) -> None:
         header, tree = self._record.header, self._tree
@@ -85,29 +114,42 @@ class Mirror:
         tags |= {"seedrace.state": state, "seedrace.out": result.out}
         if final:
             tags |= {"seedrace.verdict": result.verdict, "seedrace.leader": result.leader or ""}
-            tags["mlflow.note.content"] = "\n".join(
-                f"    {line}" for line in result.explanation
-            )  # Not Markdown.
+            for effect in result.effects:
+                tags[self._tag_names[f"seedrace.effect.{effect.param}"]] = effects.sentence(effect)
+            lines = [*result.explanation, *effects.sentences(result.effects)]
+            tags["mlflow.note.content"] = "\n".join(f"    {line}" for line in lines)  # Not Markdown.
         tree.describe(node, _texts(settings), tags)
         tree.set_status(node, _status(state, final) if final else "RUNNING", time.time())
-        if final:
-            tree.client.log_text(node.run_id, to_yaml(header.sweep), "sweep.yaml")
-            tree.client.log_text(node.run_id, result.model_dump_json(indent=1), "result.json")
-            if report := self._store.read("report.html"):
-                tree.client.log_text(node.run_id, report.decode(), "report.html")
 
-    def _send_config(self, config: Config, summary: ConfigResult, sweep: Node, final: bool) -> None:
+    def _send_artifacts(self, node: Node, result: Result) -> str | None:
+        """Returns a warning if they go straight to a store that this machine cannot write to."""
+        texts = {
+            "sweep.yaml": to_yaml(self._record.header.sweep),
+            "result.json": result.model_dump_json(indent=1),
+            "report.html": (self._store.read("report.html") or b"").decode(errors="replace"),
+        }
+        self._store.check_in_place()
+        try:
+            for name in filter(texts.get, texts):
+                self._tree.client.log_text(node.run_id, texts[name], name)
+        except Exception as error:  # Whatever that store's own library may raise.
+            if node.artifact_uri.startswith(("mlflow-artifacts:", "http")):
+                raise
+            package = error.name if isinstance(error, ImportError) else None
+            why = f"Install {package}" if package else f"{problem_text(error)}. Give this machine access"
+            where = redact(node.artifact_uri)
+            return f"MLflow lacks the report, which goes to {where}. {why}, then run `seedrace sync`."
+        return None
+
+    def _send_config(
+        self, config: Config, summary: ConfigResult, rank: int, sweep: Node, final: bool
+    ) -> None:
         record, tree = self._record, self._tree
-        started = [
-            (run, each)
-            for run in config.all_runs
-            for each in summary.runs
-            if each.seed == run.seed and each.device
-        ]
-        spans = [span for run, _ in started for span in record.logs[key_of(run)].spans]
+        summaries = {each.id: each for each in summary.runs if each.device}
+        started = [run for run in config.all_runs if record.run_id(run) in summaries]
+        spans = [span for run in started for span in record.logs[key_of(run)].spans]
         name = f"{summary.id} {params_text(summary.params)}".strip()
-        params = _texts(record.sweep.params | summary.params)
-        seeds = ",".join(str(run.seed) for run in config.runs)
+        seeds = ",".join(dict.fromkeys(str(run.seed) for run in config.runs))
 
         node = tree.nodes.get(summary.id)
         if node and node.tags.get("seedrace.seeds", seeds) != seeds:
@@ -115,76 +157,74 @@ class Mirror:
             tree.client.delete_run(node.run_id)
             node = None
         node = node or tree.create(summary.id, "config", name, sweep, spans[0].start)
-        for run, each in started:
-            self._send_run(run, each, node, params | {links.GROUP_PARAM: name}, final)
+        for run in started:
+            self._send_run(run, summaries[record.run_id(run)], rank, node, final)
 
         tags = {"seedrace.state": summary.state, "seedrace.finalist": str(summary.finalist).lower()}
         if config.cut or record.state == "finished":
             tree.describe(node, {}, {"seedrace.seeds": seeds})
             tree.log(node, list(self._across_seeds(config, summary, spans[-1].end)))
-        tree.describe(node, params, tags)
+        tree.describe(node, _texts(record.sweep.params | summary.params), tags)
         tree.set_status(node, _status(summary.state, final), max(span.end for span in spans))
 
-    def _send_run(
-        self, run: Run, summary: RunResult, parent: Node, params: dict[str, str], final: bool
-    ) -> None:
-        tree, spans = self._tree, self._record.logs[key_of(run)].spans
-        name = f"{summary.id} {params_text(self._record.point(run.config))}".strip()
+    def _send_run(self, run: Run, summary: RunResult, rank: int, parent: Node, final: bool) -> None:
+        record, tree = self._record, self._tree
+        spans, point = record.logs[key_of(run)].spans, record.point_of(run)
+        name = f"{summary.id} {params_text(point)}".strip()
         node = tree.nodes.get(summary.id) or tree.create(summary.id, "run", name, parent, spans[0].start)
-        tree.log(
-            node,
-            [
-                Metric(self._names[metric], value, int(report.time * 1000), report.iteration)
-                for report in self._unsent.pop(key_of(run), ())
-                for metric, value in report.metrics.items()
-            ],
-        )
+        group = self._groups[summary.id] = f"{record.config_id(run.config)} {params_text(point)}".strip()
+        for batch in self._backlog.batches(summary.id, BATCH, only=self._metric):
+            tree.log(node, batch)
         state = summary.state if final or summary.state in _STATUS else "running"
         tags = {
             "mlflow.parentRunId": parent.run_id,
             "seedrace.state": "pending" if final and state == "running" else state,
+            links.RANK_TAG: f"{rank:02d}" if rank <= links.RANKED else None,
         }
         facts = {"failure": summary.failure, "cut": state == "cut", "shared_gpu": summary.shared_gpu}
         facts["spare"] = summary.spare
         facts["checkpoint"] = summary.checkpoint if state != "running" else None
         stated = {f"seedrace.{fact}": value_text(value) if value else None for fact, value in facts.items()}
-        tree.describe(node, params | {"seed": str(run.seed)}, tags | stated)
+        params = _texts(record.sweep.params | point) | {links.GROUP_PARAM: group, "seed": str(run.seed)}
+        tree.describe(node, params, tags | stated)
         tree.set_status(node, _status(state, final), spans[-1].end)
 
     def _across_seeds(self, config: Config, summary: ConfigResult, when: float) -> Iterator[Metric]:
-        """The ranking metric's mean and spread by iteration, and the score. None for a config that is out."""
+        """The ranking metric's mean and spread by task and iteration, and the score, if there is one."""
         if summary.score is None:
             return
-        by_iteration = defaultdict(list)
-        for curve in (curve for run in config.runs for curve in (run.warm_up, run.curve)):
-            for iteration, value in zip(curve.iterations, curve.values, strict=True):
-                by_iteration[iteration].append(self._record.sign * value)
-        for iteration, values in sorted(by_iteration.items()):
-            spread = math.sqrt(variance(values)) if len(values) > 1 else 0.0
-            for suffix, value in (
-                ("mean", mean(values)),
-                ("std", spread),
-                ("min", min(values)),
-                ("max", max(values)),
-            ):
-                yield Metric(f"{self._metric}_{suffix}", value, int(when * 1000), iteration)
-        yield Metric("seedrace/score", summary.score, int(when * 1000), max(by_iteration))
+        at_step = defaultdict(list)
+        for run in config.runs:
+            name = f"{self._metric}_t{run.task}" if self._record.sweep.across else self._metric
+            for curve in (run.warm_up, run.curve):
+                for iteration, value in zip(curve.iterations, curve.values, strict=True):
+                    at_step[iteration, name].append(self._record.sign * value)
+        for (iteration, name), values in sorted(at_step.items()):
+            spread = deviation(values) if len(values) > 1 else 0.0
+            for suffix, value in {
+                "mean": mean(values),
+                "std": spread,
+                "min": min(values),
+                "max": max(values),
+            }.items():
+                yield Metric(f"{name}_{suffix}", value, int(when * 1000), iteration)
+        yield Metric("seedrace/score", summary.score, int(when * 1000), max(at_step)[0])
 
-    def _link(self, sweep: Node, result: Result, final: bool) -> MlflowLink:
-        site, experiment = self._target.site, self._tree.experiment_id
-        best = [config for config in result.configs if config.finalist] or result.configs[:4]
-        compared = [
-            self._tree.nodes[config.id].run_id for config in best[:20] if config.id in self._tree.nodes
-        ]
-        return MlflowLink(
-            uri=self._target.uri,
-            embedded=self._target.embedded,
+    def _link_to(self, sweep: Node, result: Result, warning: str | None) -> MlflowLink:
+        target, nodes, experiment = self._target, self._tree.nodes, self._tree.experiment_id
+        link = MlflowLink(
+            uri=target.uri,
+            embedded=target.embedded,
             experiment_id=experiment,
             run_id=sweep.run_id,
-            url=links.curves_url(site, experiment, self._record.header.id),
-            compare_url=links.compare_url(site, experiment, compared) if compared else None,
-            complete=final,
+            warning=warning,
         )
+        if not target.is_managed:
+            best = [config for config in result.configs if config.finalist] or result.configs[:4]
+            compared = [nodes[config.id].run_id for config in best[:20] if config.id in nodes]
+            link.url = links.curves_url(target.site, experiment, self._record.header.id)
+            link.compare_url = links.compare_url(target.site, experiment, compared) if compared else None
+        return link
 
 
 def _status(state: str, final: bool) -> str:

@@ -22,6 +22,11 @@ HOST = "127.0.0.1"
 @contextmanager
 def serving(target: Target, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """(the site's address, the process), once it answers."""
+    if target.is_managed:
+        raise InputError(
+            redact(f"{target.uri} is a managed MLflow, which seedrace cannot link to. ")
+            + f"Open the experiment '{target.experiment}' in that service, or give another --uri."
+        )
     port = _free_port(port)
     settings = {"MLFLOW_BACKEND_STORE_URI": target.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [

@@ -11,12 +11,22 @@ from seedrace.redaction import redact
 from seedrace.trainers.interface import default_cache
 
 UI_PORT = 5000
-_CLIENT = offline.MLFLOW | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+_CLIENT = offline.MLFLOW | {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # It would print the URI with its password.
+}
+_MANAGED = ("databricks", "azureml:", "arn:")
 
 
 def client_settings() -> dict[str, str]:
     """To set before MLflow is imported. With its own retries, one call to a closed port takes minutes."""
     return {name: os.environ.get(name, value) for name, value in _CLIENT.items()}
+
+
+def problem_text(problem: object) -> str:
+    """What MLflow raised, on one short line with no password and no full stop."""
+    return " ".join(redact(str(problem)).split())[:300].rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,11 @@ class Target:
     @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def is_managed(self) -> bool:
+        """Databricks, Azure ML or SageMaker, whose pages are not where the URI points."""
+        return self.uri.startswith(_MANAGED)
 
     @property
     def database(self) -> Path | None:

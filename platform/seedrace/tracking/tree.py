@@ -1,32 +1,23 @@
 """A sweep's nested runs in one MLflow, found again by their tags and so never made twice."""
 
-import logging
-import sqlite3
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from seedrace.errors import SeedraceError
+from seedrace.tracking.client import Client
 from seedrace.tracking.names import Names, shortened
 from seedrace.tracking.target import Target
 
 BATCH = 1000
 """MLflow's limit. It stores a batch whole or not at all."""
-_ARTIFACT_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-)
 
 
 @dataclass
 class Node:
     run_id: str
+    artifact_uri: str
     status: str = "RUNNING"
     tags: dict[str, str] = field(default_factory=dict)
     params: set[str] = field(default_factory=set)
@@ -34,37 +25,11 @@ class Node:
     """The latest step that MLflow has of each metric."""
 
 
-def open_client(target: Target) -> MlflowClient:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    if (database := target.database) and not database.exists():
-        # A kill during MLflow's migrations would leave a database that never opens again.
-        database.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=database.parent) as folder:
-            MlflowClient(f"sqlite:///{folder}/new.db")
-            if not database.exists():
-                Path(folder, "new.db").rename(database)
-    elif database and database.parent.name == "mlflow":
-        _follow_move(database)
-    return MlflowClient(target.uri, registry_uri=target.uri)
-
-
-def _follow_move(database: Path) -> None:
-    """MLflow stores absolute paths for artifacts, and has no call to change them when a folder moves."""
-    here = (database.parent / "artifacts").as_uri()
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        query = (
-            "select artifact_location from experiments where artifact_location like 'file:%/mlflow/artifacts'"
-        )
-        for old in {location for (location,) in connection.execute(query)} - {here}:
-            for table, column in _ARTIFACT_COLUMNS:
-                connection.execute(f"update {table} set {column} = replace({column}, ?, ?)", (old, here))
-
-
 class RunTree:
     """Nodes are known by seedrace's ids: `sweep`, `c03`, `c03-s0`."""
 
     def __init__(self, target: Target, sweep_id: str) -> None:
-        self.client = open_client(target)
+        self.client = Client(target)
         self.experiment_id = self._experiment(target)
         self._sweep_id = sweep_id
         self._param_names = Names()
@@ -132,4 +97,5 @@ class RunTree:
 
 def _node(run: Run) -> Node:
     steps = {metric.key: metric.step for metric in run.data.to_proto().metrics}
-    return Node(run.info.run_id, run.info.status, dict(run.data.tags), set(run.data.params), steps)
+    info = run.info
+    return Node(info.run_id, info.artifact_uri, info.status, dict(run.data.tags), set(run.data.params), steps)
