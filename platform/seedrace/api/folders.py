@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import time
 import uuid
@@ -79,7 +80,8 @@ def _continues(store: Store, record: SweepRecord, planned: Planned) -> bool:
     raise InputError(
         f"{store} holds a different sweep:\n"
         + "".join(f"  {key}: {change}\n" for key, change in changes.items())
-        + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change."
+        + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change. "
+        + f"To start a new sweep that reuses its runs, give --from {shlex.quote(str(store))}"
     )
 
 
