@@ -95,6 +95,8 @@ def test_text_that_looks_like_python_stays_text_when_written_again(check):
         ("n: {cases: [{x: {loguniform: [1, 2], base: 2}}]}", "stands alone"),
         ("n: {cases: [{x: {log_uniform: [1, 2]}}]}", "Did you mean 'loguniform'"),
         ("n: {cases: [1, 2]}", "list of mappings"),
+        ("n: {cases: {small: {a: 1}, big: {a: 2}}}", "list of mappings"),
+        ("pair: [{a: 1, b: 2}, {a: 2, b: 1}]", "NAME: {cases: [{a: 1, b: 2}, {a: 2, b: 1}]}"),
         ("n: {cases: []}", "list of mappings"),
         ("n: {cases: [{a: 1, b: 2}, {b: 2, a: 1.0}]}", "listed twice"),
         ("n: {cases: [{seed: 1}, {seed: 2}]}", "a seed is not a setting"),

@@ -178,10 +178,13 @@ def _check_entry(entry: Entry) -> None:
         _refuse_searches_in_lists([written])
     elif advice := other_formats.foreign_axis(written):
         raise ValueError(advice)
-    elif is_search(written) and "cases" in written:
+    elif (is_search(written) and "cases" in written) or (".cases." in key and not is_search(written)):
         raise ValueError(f"cases needs a list of mappings, as in {CASES_EXAMPLE}.")
-    elif name in KINDS and has_cases({"cases": written}):
-        raise ValueError(f"keys that change together are cases. Write NAME: {inline({'cases': written})}")
+    elif has_cases({"cases": written}) and (name in KINDS or not any(_hidden(written, key))):
+        whole = "" if name in KINDS else f". For whole values of {key}, write {inline({'grid': written})}"
+        raise ValueError(
+            f"keys that change together are cases. Write NAME: {inline({'cases': written})}{whole}"
+        )
     else:
         _refuse_searches_in_lists([written] if isinstance(written, list) else [])
         options = Axis.parse(written).values
