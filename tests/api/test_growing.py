@@ -18,9 +18,14 @@ from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
 from seedrace.spec.loading import load_sweep
 from tests.support.recorded import drive
+from tests.support.user.toys import Toy
 
 QUALITIES = [3, 8, 1, 6, 2, 7, 4, 5]
 KEYS = {"name": "demo", "trainer": "toys:Toy", "iterations": 4, "search": {"quality": {"grid": QUALITIES}}}
+
+
+class Other(Toy):
+    pass
 
 
 def planned(**keys):
@@ -134,9 +139,7 @@ def test_seeds_are_matched_by_their_number(old, new):
     assert trained(other) == {(8, 9): 4}
 
 
-@pytest.mark.parametrize(
-    "keys", [{"params": {"noise": 1}}, {"trainer": "toys:Recorded", "metric": "score", "mode": "max"}]
-)
+@pytest.mark.parametrize("keys", [{"params": {"noise": 1}}, {"trainer": f"{__name__}:Other"}])
 def test_other_params_or_another_trainer_reuse_nothing_and_say_why(old, new, keys):
     record = SweepRecord.read(started(new, old, **keys))
     assert not record.logs

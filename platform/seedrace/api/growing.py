@@ -22,8 +22,8 @@ _SAME_RUNS = (*SAME_CODE, "iterations", "metric", "params", "search", "across", 
 
 def store_to_grow(out: str | os.PathLike[str] | None, planned: Planned, source: Store) -> Store:
     """With no `out`, the first of sweeps/NAME, sweeps/NAME-2, ... that is free or holds this sweep."""
-    store = store_for(out, planned.sweep)
-    names = (f"{store.uri}-{number}" for number in itertools.count(2))
+    store = default = store_for(out, planned.sweep)
+    names = (f"{default.uri}-{number}" for number in itertools.count(2))
     while out is None and (_is_inside(store, source, itself=True) or _holds_another(store, planned)):
         store = store_for(next(names), planned.sweep)
     if _is_inside(store, source):
