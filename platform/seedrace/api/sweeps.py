@@ -10,6 +10,7 @@ from typing import Any
 
 from seedrace.api.extension import extension
 from seedrace.api.folders import open_record, store_for
+from seedrace.api.growing import reuse_runs, store_to_grow
 from seedrace.api.planning import plan_sweep
 from seedrace.api.session import Ending, Launch, SweepSession
 from seedrace.errors import InputError
@@ -37,14 +38,16 @@ def run(
     progress: bool = True,
     callbacks: Iterable[Any] = (),
     retry_failed: bool = False,
+    reuse: Out | None = None,
 ) -> Result:
     """Run a sweep file or dict, or resume it if `out` holds it already. `overrides` are as for `--set`.
 
     `callbacks` are Tune's, and `retry_failed` gives the configs that went out another try.
+    `reuse` is an earlier sweep's folder, as for `--from`.
     Bad input raises InputError. A sweep that fails or is stopped is returned with that state.
     """
     launch = Launch(address, sys.stderr if progress else None, _tune_callbacks(callbacks))
-    return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed))
+    return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed, reuse=reuse))
 
 
 def extend(
@@ -83,13 +86,21 @@ def _tune_callbacks(callbacks: Iterable[Any]) -> list[Any]:
 
 
 def run_session(
-    source: Source, out: Out | None, overrides: Iterable[str], launch: Launch, *, retry_failed: bool = False
+    source: Source,
+    out: Out | None,
+    overrides: Iterable[str],
+    launch: Launch,
+    *,
+    retry_failed: bool = False,
+    reuse: Out | None = None,
 ) -> Ending:
     file = load_sweep(with_named_trainer(source), overrides)
-    store = store_for(out, file.sweep)
     planned = plan_sweep(file, starting=True)
+    store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
         record = open_record(store, planned)
+        if reuse is not None:
+            reuse_runs(Store(reuse), store, record, display.say)
         opening = [Reopened(config.index) for config in record.race.configs if retry_failed and config.out]
         return SweepSession(planned.sweep, store, record, lease, display, launch).run(opening)
 

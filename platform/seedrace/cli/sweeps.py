@@ -79,6 +79,10 @@ def run(
         typer.Option("--out", metavar="DIR", help="A path, or s3://bucket/folder. Default: sweeps/NAME."),
     ] = None,
     overrides: Overrides = None,
+    reuse: Annotated[
+        str | None,
+        typer.Option("--from", metavar="DIR", help="An earlier sweep, whose runs this new one reuses."),
+    ] = None,
     address: Address = None,
     retry_failed: Annotated[
         bool,
@@ -99,7 +103,7 @@ def run(
 
     with output(as_json) as out:
         launch = Launch(address, out.for_people)
-        ending = run_session(file, folder, overrides or (), launch, retry_failed=retry_failed)
+        ending = run_session(file, folder, overrides or (), launch, retry_failed=retry_failed, reuse=reuse)
         _conclude(ending, out, stop_is_success=stop_is_success)
 
 
