@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,8 @@ from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
 from seedrace.spec.loading import load_sweep
 from tests.support.recorded import drive
+from tests.support.s3 import stand_in_bucket
+from tests.support.sessions import InProcess
 from tests.support.user.toys import Toy
 
 QUALITIES = [3, 8, 1, 6, 2, 7, 4, 5]
@@ -212,3 +215,37 @@ def test_a_source_that_would_change_is_running_or_is_no_sweep_is_refused(new, tm
         store_to_grow(new.uri, planned(), Store(tmp_path / "nothing"))
     with Lease(source, print), pytest.raises(seedrace.InputError, match="still running"):
         started(new, source)
+
+
+def test_runs_are_copied_into_s3_and_out_of_it(old, new):
+    keys = {"search": {"quality": {"grid": [8]}}, "seeds": 1}
+    with stand_in_bucket() as bucket:
+        started(new, started(Store(bucket.uri), old, **keys), **keys)
+    with checkpoints.opened(new, SweepRecord.read(new).logs[0, 0].checkpoints[-1].path) as folder:
+        assert (folder / "state").read_text() == "4"
+    assert new.read("runs/c00-s0/files/rollouts/first.json") == b"{}"
+
+
+def test_a_sweep_of_the_release_grows(new):
+    released = Path(__file__).parents[1] / "compatibility/format-1/halfway"
+    before = contents(released)
+    file = load_sweep(released.with_suffix(".yaml"), ["iterations=10"])
+    open_record(new, plan_sweep(file, starting=True))
+    reuse_runs(Store(released), new, SweepRecord.read(new), print)
+    result = InProcess(new.local, **file.sweep.model_dump()).run()
+    assert (result.state, result.leader, contents(released)) == ("finished", "c00", before)
+    assert [span.device for span in SweepRecord.read(new).logs[0, 0].spans] == [REUSED, "here CPU"]
+
+
+def function(params, run):
+    for iteration in range(1, run.iterations + 1):
+        yield {"score": params["quality"] * iteration * params["scale"]}
+
+
+def test_runs_that_cannot_pause_are_reused_across_tasks_and_dropped_again(new, tmp_path):
+    keys = KEYS | {"trainer": f"{__name__}:function", "metric": "score", "mode": "max", "seeds": 1}
+    before = InProcess(tmp_path / "old", **keys, across={"scale": [1, 100]}).run()
+    keys["across"] = {"scale": [100, 1]}
+    after = InProcess(started(new, Store(tmp_path / "old"), **keys).local, **keys).run()
+    assert "cut" in {config.state for config in before.configs}
+    assert (trained(new), standing(after)) == ({}, standing(before))

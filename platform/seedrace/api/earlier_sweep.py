@@ -83,18 +83,25 @@ class EarlierSweep:
             self._copy(f"{folder}/{name}", target, f"{checkpoints.run_path(run_id)}/{name}")
 
     def _copy(self, path: str, target: Store, to: str) -> None:
-        """A file or a folder, if it is there."""
-        with tempfile.TemporaryDirectory(prefix="seedrace-") as staging:
-            source = self.store.local / path if self.store.local else Path(staging, "copy")
-            if not self.store.local:
-                self.store.download(path, source)
-            for file in (file for file in (source, *source.rglob("*")) if file.is_file()):
-                name = Path(to, file.relative_to(source))
-                if not target.local:
-                    target.upload(file, name.as_posix())
-                    continue
-                target.make_folder(name.parent.as_posix())
-                try:
-                    shutil.copyfile(file, target.local / name)
-                except OSError as error:
-                    raise target.error("write", name.as_posix(), error) from error
+        """A file or a folder, if it is there. Links to folders, which may lead anywhere, are left out."""
+        source = self.store
+        if not source.is_file(path):
+            for name in () if source.local and (source.local / path).is_symlink() else source.names(path):
+                self._copy(f"{path}/{name}", target, f"{to}/{name}")
+        elif source.local:
+            _put(source.local / path, target, to)
+        else:
+            with tempfile.TemporaryDirectory(prefix="seedrace-") as staging:
+                source.download(path, Path(staging, "file"))
+                _put(Path(staging, "file"), target, to)
+
+
+def _put(file: Path, store: Store, path: str) -> None:
+    if not store.local:
+        store.upload(file, path)
+        return
+    store.make_folder(path.rpartition("/")[0])
+    try:
+        shutil.copyfile(file, store.local / path)
+    except OSError as error:
+        raise store.error("write", path, error) from error
