@@ -61,6 +61,30 @@ def test_sweeps_that_are_not_alike_are_pointed_out():
         shared(sweeps, "metric")
 
 
+def test_a_finalist_under_a_tolerance_keeps_the_score_of_its_fresh_seeds():
+    result, _ = race(search={"lr": {"grid": [1e-3, 1.01e-3]}}, tolerance=2.0)
+    assert {run.fresh for run in result.configs[0].runs} == {True, False}
+    ranking = ranked(StoredSweep("a", result, {}))
+    assert ranking.config(f"a/{result.leader}").seed_scores == result.configs[0].seed_scores
+
+
+def test_scaled_scores_are_refused():
+    with pytest.raises(InputError, match="a: with `across`"):
+        ranked(sweep("a", [1e-3, 1e-2], across={"env": ["x", "y"]}))
+
+
+def test_sweeps_can_be_ranked_on_another_metric():
+    ranking = compare(FINISHED, metric="iteration", mode="min")
+    assert (ranking.metric, ranking.mode, ranking.configs[0].score) == ("iteration", "min", 5.5)
+
+
+@pytest.mark.slow
+def test_report_takes_another_metric(tmp_path):
+    copy = shutil.copytree(FINISHED, tmp_path / "sweep")
+    result = as_json("report", copy, "--metric", "iteration", "--mode", "min")
+    assert (result["metric"], result["mode"], result["steered_by"]) == ("iteration", "min", "score")
+
+
 @pytest.mark.slow
 def test_the_command_takes_sweep_folders_and_gives_a_sweeps_own_scores(tmp_path):
     copies = [shutil.copytree(FINISHED, tmp_path / name) for name in ("first", "second")]

@@ -206,6 +206,13 @@ def test_a_finalist_that_beats_the_one_with_most_seeds_takes_its_place(compare, 
     assert (leader(ranking), ranking.configs[0].id, ranking.verdict) == ("new", "c01", "winner")
 
 
+@pytest.mark.parametrize(("mode", "best"), [("max", 2), ("min", 1)])
+def test_effects_tell_the_param_that_matters_from_the_one_that_does_not(compare, mode, best):
+    rows = [f"{lr},{n},{10 * lr + (seed + n) % 3}" for lr in (1, 2) for n in (8, 9) for seed in range(3)]
+    lr, n = compare("\n".join(["lr,n,score", *rows]), by=["lr", "n"], mode=mode).effects
+    assert (lr.param, lr.matters, lr.best[0], n.matters) == ("lr", True, best, False)
+
+
 def test_two_seeds_never_make_a_winner(compare):
     assert compare(table(a=[100, 100.1], b=[1, 1.1])).verdict == "undecided"
 

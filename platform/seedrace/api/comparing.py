@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace import offline
+from seedrace.api.reports import _ranked_on
 from seedrace.errors import InputError
 from seedrace.record import header
 from seedrace.record.store import Store
@@ -16,7 +17,7 @@ from seedrace.results.sources.folders import read_folders, trial_folder
 from seedrace.results.sources.runs import Query, Runs
 from seedrace.results.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.results.sources.table import read_table_runs
-from seedrace.results.stored import read_result
+from seedrace.results.summary import summarise
 
 
 def compare(
@@ -72,9 +73,10 @@ def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> li
     labels = (
         short if len(set(short)) == len(short) else [each.partition("?")[0].rstrip("/") for each in folders]
     )
+    records = [_ranked_on(store, metric, mode) for store in stores]
     return [
-        StoredSweep(label, read_result(store), header.read_header(store).sweep.params)
-        for label, store in zip(labels, stores, strict=True)
+        StoredSweep(label, summarise(record, store), record.sweep.params)
+        for label, store, record in zip(labels, stores, records, strict=True)
     ]
 
 

@@ -28,6 +28,13 @@ def report(
     csv: Annotated[
         bool, typer.Option("--csv", help="Print a row for each run, as CSV, and write it to runs.csv.")
     ] = False,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Rank on another recorded metric.")
+    ] = None,
+    mode: Annotated[
+        Mode | None,
+        typer.Option(help="Whether higher or lower is better. Default: max, or the sweep's for its metric."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print the ranking and the verdict, and write report.html."""
@@ -36,7 +43,7 @@ def report(
     from seedrace.report.terminal import result_view
 
     with output(as_json) as out:
-        result, table = write_report(Store(folder), csv=csv)
+        result, table = write_report(Store(folder), csv=csv, metric=metric, mode=_mode(mode))
         if table and not as_json:
             out.stream.write(table)
         else:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from seedrace.errors import InputError
+from seedrace.race.effects import Effect, Observation, effects
+from seedrace.race.runs import ALIVE, BROKEN
 from seedrace.race.scores import mean
-from seedrace.race.state import ALIVE, BROKEN
 from seedrace.race.verdict import MIN_SEEDS, compare, interval, judge
 from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
 from seedrace.results.grouping import Group, grouped
@@ -62,6 +63,7 @@ def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) 
             *grouping.notes,
         ],
         configs=configs,
+        effects=_effects(configs, sign),
     )
 
 
@@ -82,6 +84,7 @@ def _config(config_id: str, group: Group) -> ConfigResult:
         config.state = "running"
     if scores := _scores(config, 1):
         config.score, config.seeds, config.interval = mean(scores), len(scores), interval(scores)
+        config.seed_scores = scores
     return config
 
 
@@ -127,6 +130,19 @@ def _ranked(configs: list[ConfigResult], sign: int) -> list[ConfigResult]:
         leader = max(stronger, key=lambda config: mean(_scores(config, sign)))
         return [leader, *(config for config in ranking if config is not leader)]
     return ranking
+
+
+def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
+    """A config that was dropped has had less training, so its scores say nothing here."""
+    observations = [
+        Observation(
+            {key: value for key, value in config.params.items() if key != "name"},
+            [] if config.state == "cut" else _scores(config, sign),
+            out=config.state == "out",
+        )
+        for config in configs
+    ]
+    return effects(observations) if len(configs) > 1 else []
 
 
 def _name(config: ConfigResult) -> str:

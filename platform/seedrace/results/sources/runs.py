@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from seedrace.errors import InputError
+from seedrace.race.runs import RunState
 from seedrace.race.scores import mean
-from seedrace.race.state import RunState
 from seedrace.results.formatting import listing
 
 LARGEST_SCORE = 1e150

@@ -33,6 +33,11 @@ def shared(sweeps: Sequence[StoredSweep], key: str) -> Any:
 
 def sweep_runs(sweeps: Sequence[StoredSweep]) -> Runs:
     """Runs that one sweep took over from another count once, or a config would be its own rival."""
+    if several_tasks := [sweep.label for sweep in sweeps if sweep.result.tasks]:
+        raise InputError(
+            f"{listing(several_tasks)}: with `across`, scores are scaled within a sweep and compare with no "
+            "others. Put all the configs in one sweep file, and reuse what is trained with `run --from`."
+        )
     found = Runs(" and ".join(sweep.label for sweep in sweeps), [], list(_warnings(sweeps)), raced=True)
     trained = [(sweep, each) for sweep in sweeps for each in sweep.result.configs if _has_trained(each)]
     kept: dict[str, list[set[tuple[Any, ...]]]] = {}
@@ -64,6 +69,7 @@ def _scores(config: ConfigResult) -> set[tuple[Any, ...]]:
 
 
 def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
+    on_fresh_seeds = any(run.fresh and run.state == "finished" for run in config.runs)
     for run in config.runs:
         yield Run(
             place=f"{sweep.label}/{run.id}",
@@ -71,7 +77,7 @@ def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
             seed=run.seed,
             state="cut" if config.state == "cut" else run.state,
             score=run.score,
-            spare=run.spare,
+            spare=run.spare or (on_fresh_seeds and not run.fresh),
             config=f"{sweep.label}/{config.id}",
             failure=run.failure,
         )

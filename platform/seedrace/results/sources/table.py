@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace.errors import InputError
-from seedrace.race.state import RunState
+from seedrace.race.runs import RunState
 from seedrace.results.formatting import listing, plural
 from seedrace.results.sources.columns import Column, Sheet, read_sheet
 from seedrace.results.sources.curves import Curves, compared_steps, find_curves
