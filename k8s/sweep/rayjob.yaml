@@ -5,7 +5,7 @@ metadata:
   name: sweep
 spec:
   # The sweep's folder is /data/sweeps/NAME, after the name in the file.
-  entrypoint: env --chdir=/data seedrace run /sweep/sweep.yaml
+  entrypoint: env --chdir=/data seedrace run /sweep/sweep.yaml --stop-is-success
   # Any exit but 0 is retried on a new cluster, which finds that folder on the shared volume and resumes.
   backoffLimit: 3
   shutdownAfterJobFinishes: true
