@@ -7,10 +7,13 @@ import pytest
 
 from seedrace import InputError
 from seedrace.api.policies import Choice, evaluate, export
+from seedrace.cli.policies import leader
 from seedrace.cli.progress import notices_shown, printing_hidden
 from seedrace.record.state import SweepRecord
 from seedrace.record.store import Store
+from seedrace.spec.loading import load_sweep
 from seedrace.trainers.interface import Notice
+from tests.support.sessions import InProcess
 from toys import Toy
 
 FINISHED = Path(__file__).parents[1] / "compatibility/format-1/finished"
@@ -94,3 +97,27 @@ def test_libraries_are_heard_only_before_a_traceback_and_warnings_once(capfd):
         os.write(1, b"solver overflow\n")
         raise KeyError
     assert capfd.readouterr() == ("", "solver overflow\n")
+
+
+def test_each_task_is_evaluated_and_exported_on_its_own_and_the_leader_keeps_them_all(built, tmp_path):
+    search = {"quality": {"grid": [1, 2, 3, 4]}}
+    InProcess(tmp_path, search=search, across={"note": ["a", "b"]}, seeds=2, asha=False).run()
+    choice = Choice(Store(tmp_path), None)
+    built.clear()
+    evaluation = evaluate(choice, sets=1, device="cpu")
+    assert [params.note for params, _ in built] == ["a", "a", "b", "b"]
+    assert list(evaluation["metrics"]) == ["score (note=a)", "score (note=b)"]
+    on_b = [run["metrics"]["score"] for run in evaluation["runs"] if run["task"] == {"note": "b"}]
+    assert evaluation["metrics"]["score (note=b)"]["mean"] == pytest.approx(sum(on_b) / 2)
+
+    assert choice.long_run().across == {"note": ["a", "b"]}
+    export(Choice(Store(tmp_path), choice.runs[-1].id), tmp_path / "export")
+    again = load_sweep(tmp_path / "export/sweep.yaml").sweep
+    assert (again.across, again.params["note"], again.params["quality"]) == ({}, "b", 4)
+
+
+def test_refine_writes_a_sweep_file_that_says_what_changed(tmp_path):
+    InProcess(tmp_path, search={"quality": {"grid": [1, 2, 3, 4]}}, seeds=3, asha=False).run()
+    leader(str(tmp_path), to=(file := tmp_path / "next.yaml"), refine=True)
+    assert file.read_text().startswith("# quality is widened")
+    assert max(load_sweep(file).sweep.search["quality"]["grid"]) > 4

@@ -24,17 +24,6 @@ from seedrace.trainers.interface import Notice, RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
 from seedrace.trainers.run import TrainerRun
 
-_KEPT_FOR_A_LONG_RUN = {
-    "trainer",
-    "command",
-    "cwd",
-    "metric",
-    "mode",
-    "resources",
-    "checkpoint_every",
-    "retries",
-}
-
 
 class Choice:
     """A config of a sweep and some of its runs: those that `wanted` names, or else the leader's.
@@ -61,22 +50,24 @@ class Choice:
 
     @property
     def runs(self) -> list[RunResult]:
-        """Best first, and never none. In a sweep that has checkpoints, each has one."""
+        """By task, best first, and never none. In a sweep that has checkpoints, each has one."""
         runs = [run for run in self.config.runs if self._wanted in (run.id, self.config.id)]
         if not self.has_checkpoints:
             finished = [run for run in runs if run.state == "finished" and run.score is not None]
             if not finished:
                 raise InputError(f"{self._wanted} has not finished. Choose another with --run.")
-            return sorted(finished, key=lambda run: -self.record.sign * (run.score or 0))
+            tasks, sign = self.record.tasks, self.record.sign
+            return sorted(finished, key=lambda run: (tasks.index(run.task), -sign * (run.score or 0)))
         if self._wanted == self.config.id:
             runs = self.result.best_runs(self.config.id)
         if not runs or not runs[0].checkpoint:
             raise InputError(f"{self._wanted} has no checkpoint. Choose another with --run.")
         return runs
 
-    def params(self) -> dict[str, Any]:
-        """By dotted key, with the overrides."""
-        document = Document({"params": self.record.sweep.params | self.config.params, "search": {}}, "--set")
+    def params(self, run: RunResult | None = None) -> dict[str, Any]:
+        """By dotted key, with the task of `run` and then the overrides."""
+        trained = self.record.sweep.params | self.config.params | (run.task if run else {})
+        document = Document({"params": trained, "search": {}}, "--set")
         for setting in self.overrides:
             if not setting.strip().startswith("params."):
                 raise InputError(
@@ -86,16 +77,18 @@ class Choice:
         params: dict[str, Any] = document.data["params"]
         return params
 
-    def long_run(self, iterations: int | None = None) -> Sweep:
-        """The config alone, on one seed that the sweep has not used."""
+    def long_run(self, iterations: int | None = None, run: RunResult | None = None) -> Sweep:
+        """The config alone, on one seed that the sweep has not used: on every task, or on that of `run`."""
         sweep = self.record.sweep
         iterations = iterations or sweep.iterations
+        kept = {"trainer", "command", "cwd", "metric", "mode", "resources", "checkpoint_every", "retries"}
         return Sweep(
-            **sweep.model_dump(include=_KEPT_FOR_A_LONG_RUN),
+            **sweep.model_dump(include=kept),
             name=f"{sweep.name[:190]}-{self.config.id}",
             iterations=iterations,
             steps=sweep.steps and sweep.steps * iterations // sweep.iterations,
-            params=self.params(),
+            params=self.params(run),
+            across={} if run else sweep.across,
             seeds=[1 + max(run.seed for config in self.record.race.configs for run in config.all_runs)],
             asha=False,
         )
@@ -112,7 +105,7 @@ class Choice:
                 "and `seedrace export` copies them."
             )
         record, base = self.record, Path(self.record.header.base)
-        trainer_class, params = trainer_of(record.sweep, base), nest(self.params())
+        trainer_class, params = trainer_of(record.sweep, base), nest(self.params(run))
         if not hasattr(trainer_class, method):
             raise InputError(
                 f"The trainer {record.sweep.trainer} has no {method}(), which this command calls. "

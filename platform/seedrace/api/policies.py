@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.api.choice import Choice, files_path
+from seedrace.api.refining import refined
 from seedrace.errors import InputError
 from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
 from seedrace.record.runfiles import FILES
 from seedrace.redaction import redact
+from seedrace.results.formatting import params_text
 from seedrace.spec.writing import to_yaml
 from seedrace.trainers.command.logs import EARLIER
 from seedrace.trainers.interface import Notice
@@ -25,30 +27,36 @@ _DESCRIPTIONS = {"policy.json", "sweep.yaml"}
 
 
 def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
-    """Each run on `sets` sets of episodes that played no part in the race."""
-    per_run = {}
+    """Each run on `sets` sets of episodes that played no part in the race.
+
+    With `across`, each task has figures of its own, named as in `return (env=Hopper-v5)`.
+    """
+    by_task: dict[str, list[list[dict[str, float]]]] = {}
+    runs = []
     for run in choice.runs:
         with choice.trainer(run, "evaluate", device) as trainer:
             seeded = "seed" in inspect.signature(trainer.evaluate).parameters
             calls = [trainer.evaluate(seed=k) for k in range(1, sets + 1)] if seeded else [trainer.evaluate()]
-        per_run[run.id] = [clean_metrics(call).values for call in calls]
-    means = {run_id: _means(results) for run_id, results in per_run.items()}
+        results = [clean_metrics(call).values for call in calls]
+        by_task.setdefault(f" ({params_text(run.task)})" if run.task else "", []).append(results)
+        runs.append({"id": run.id, "task": run.task, "metrics": _means(results)})
     # Seeds differ more than episodes do, so the interval is over seeds wherever there are several.
-    samples = list(means.values()) if len(means) > 1 else next(iter(per_run.values()))
-    metrics = {
-        name: {"mean": value, "interval": interval([sample[name] for sample in samples])}
-        for name, value in _means(samples).items()
-    }
-    metric = choice.record.metric
+    several = len(runs) > len(by_task)
+    metrics = {}
+    for task, per_run in by_task.items():
+        samples = list(map(_means, per_run)) if several else per_run[0]
+        for name, value in _means(samples).items():
+            metrics[name + task] = {"mean": value, "interval": interval([each[name] for each in samples])}
+    metric = choice.record.metric + next(iter(by_task))
     return {
         "config": choice.config.id,
         "params": choice.config.params,
         "overrides": [redact(setting) for setting in choice.overrides],
         "metric": metric if metric in metrics else next(iter(metrics), None),
         "metrics": metrics,
-        "interval_over": "training seeds" if len(means) > 1 else "evaluation seeds",
+        "interval_over": "training seeds" if several else "evaluation seeds",
         "evaluation_seeds": list(range(1, sets + 1)) if seeded else [],
-        "runs": [{"id": run_id, "metrics": values} for run_id, values in means.items()],
+        "runs": runs,
         "warnings": [] if seeded else ["evaluate() takes no seed, so these episodes may not be fresh."],
     }
 
@@ -97,7 +105,7 @@ def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
         else:
             _copy_own_files(choice, run.id, written)
         shutil.copytree(written, folder, dirs_exist_ok=True)
-    (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(), brief=True), encoding="utf-8")
+    (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(run=run), brief=True), encoding="utf-8")
     description = {
         "format": EXPORT_FORMAT,
         "sweep": record.sweep.name,
@@ -106,12 +114,19 @@ def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
         "iterations": run.iterations,
         "metric": record.metric,
         "score": run.score,
-        "params": choice.params(),
+        "params": choice.params(run),
         "layout": layout if isinstance(layout, dict) else None,
         "versions": record.header.versions,
     }
     (folder / "policy.json").write_text(json.dumps(description, indent=1))
     return description
+
+
+def next_search(choice: Choice) -> str:
+    """The text of a sweep file that searches where the params did best, headed by what has changed."""
+    sweep, changes = refined(choice.record, choice.result)
+    comments = "".join(f"# {line}\n" for change in changes for line in change.splitlines())
+    return comments + to_yaml(sweep, brief=True)
 
 
 def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:

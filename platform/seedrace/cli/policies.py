@@ -137,6 +137,8 @@ def export(
         if register:
             description["model"] = mlflow_views.register(choice.store, uri, description["run"], to, register)
             lines.append(f"Registered as {description['model']}")
+        if choice.result.tasks and choice.config.id == (run or choice.config.id):
+            lines.append("Each task has a policy of its own. Name another's run with --run.")
         out.print(description, lines)
 
 
@@ -145,13 +147,19 @@ def leader(
     run: Run = None,
     iterations: Annotated[int | None, typer.Option(min=1, help="Default: as in the sweep.")] = None,
     to: Annotated[Path | None, typer.Option("--to", "--out", help="Default: standard output.")] = None,
+    refine: Annotated[
+        bool, typer.Option("--refine", help="Write the next search instead, around what did best.")
+    ] = False,
 ) -> None:
     """Write the leader's params as a sweep file for one long run."""
-    from seedrace.api.choice import Choice
+    from seedrace.api.policies import Choice, next_search
     from seedrace.record.store import Store
     from seedrace.spec.writing import to_yaml
 
-    text = to_yaml(Choice(Store(folder), run).long_run(iterations), brief=True)
+    if refine and (run or iterations):
+        raise InputError("--refine takes the whole sweep as it was. Remove --run and --iterations.")
+    choice = Choice(Store(folder), run)
+    text = next_search(choice) if refine else to_yaml(choice.long_run(iterations), brief=True)
     if to is None:
         print(text, end="")
     elif to.exists():

@@ -77,7 +77,7 @@ def _choose_metric(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None
     names = {measure.metric for measure in measures}
     success = names.pop() if len(names) == 1 and len(measures) == len(facts) else None
     is_survival = any(measure.is_survival for measure in measures)
-    survival = f"{success} only counts episodes that reach the time limit, as they may with no action at all"
+    survival = f"{success} only counts reaching the time limit, which a robot at rest does too"
     plan.metric, plan.mode = success if success and not is_survival else REWARD, "max"
     if success and sweep.metric == success:
         plan.metric = success
