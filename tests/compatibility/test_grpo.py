@@ -1,4 +1,4 @@
-"""A GRPO sweep that format 1's release stopped after one iteration, its export, and an ACT's checkpoint.
+"""A GRPO sweep that format 1's release stopped after one iteration, its export, and two more checkpoints.
 
 The expected figures are what that release computed from them.
 """
@@ -16,6 +16,7 @@ from seedrace.record.store import Store
 from seedrace.spec.loading import load_sweep
 from seedrace.trainers.grpo.cli import rollouts
 from tests.support.grpo import make_trainer
+from tests.support.grpo_worlds import walk
 
 FOLDER = Path(__file__).parent / "format-1/grpo"
 PARAMS = load_sweep(FOLDER / "grpo.yaml").sweep.params_at({})
@@ -44,8 +45,10 @@ def test_its_run_resumes_with_its_optimiser_reference_and_bank(tmp_path):
 
 
 def test_its_rollouts_replay():
-    summary = rollouts(FOLDER / "sweep", verify=True).document
-    assert (summary["episodes"], summary["groups"]) == (4, 2)
+    printout = rollouts(FOLDER / "sweep", verify=True)
+    summary = printout.document
+    assert (summary["episodes"], summary["groups"], summary["without_digest"]) == (4, 2, 4)
+    assert "no digest of the final state" in printout.text
     # Another processor may differ in the last bits of the return, and in nothing else.
     for mismatch in summary["mismatches"]:
         replayed, recorded = map(float, mismatch["problem"].removeprefix("R is ").split(", recorded "))
@@ -56,6 +59,20 @@ def test_the_export_starts_a_new_run(tmp_path):
     params = PARAMS | {"checkpoint": str(FOLDER / "export"), "epochs": 1}
     score = json.loads((FOLDER / "export/policy.json").read_text())["score"]
     assert make_trainer(tmp_path, params).step()["start/return"] == pytest.approx(score, abs=1e-5)
+
+
+@pytest.mark.parametrize("how", ["resumed", "started from"])
+def test_a_policy_that_saw_flattened_pixels_still_does(tmp_path, how):
+    params = walk("Picture") | {"network": {"width": 2, "depth": 1}}
+    if how == "resumed":
+        (trainer := make_trainer(tmp_path, params)).load(FOLDER / "pixels")
+        assert trainer.evaluate()["eval/return"] == pytest.approx(-3.310498, abs=1e-5)
+    else:
+        trainer = make_trainer(tmp_path, params | {"checkpoint": str(FOLDER / "pixels")})
+    assert trainer.step().get("start/return") == (
+        None if how == "resumed" else pytest.approx(-3.310498, abs=1e-5)
+    )
+    assert trainer.policy.inputs.shapes == {"observation": (48,)}
 
 
 def test_the_act_resumes_from_the_snapshots_in_its_bank(tmp_path):

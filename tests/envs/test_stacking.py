@@ -20,7 +20,7 @@ def act_out(task, seeds, change=lambda observations, actions: actions):
     task.reset(seeds)
     taken = []
     while len(rows := task.running()):
-        observations = task.observe(rows)
+        observations = task.state(rows)
         actions = change(observations, expert_actions(observations))
         task.step(rows, actions[:, None])
         taken += [actions[0]] * int(rows[0] == 0)
@@ -61,7 +61,7 @@ def test_inverse_kinematics_agrees_with_mujoco():
 def test_neither_hand_can_reach_the_other_block():
     task = StackTwoBlocks()
     task.reset(range(200))
-    x = split(task.observe(task.running()))["block_position"][:, ::3]
+    x = split(task.state(task.running()))["block_position"][:, ::3]
     furthest_touch = arm.HIGH[0, 0] + np.hypot(arm.OPEN + 0.012, 0.018) + scene.BLOCK / np.sqrt(2)
     assert (x * [-1, 1]).min() > furthest_touch
 

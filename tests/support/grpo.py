@@ -6,7 +6,7 @@ import torch
 
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
-from seedrace.trainers.interface import RunContext
+from seedrace.trainers.interface import RunContext, SweepInfo
 
 POINT = {
     "env": "tests.support.grpo:Point",
@@ -30,6 +30,10 @@ def make_trainer(folder, params, *, seed=0, iterations=4, notices=None, **run):
     listener = (notices if notices is not None else []).append
     run = {"folder": folder, "cache": folder / "cache", "base": folder, "listener": listener} | run
     return GrpoTrainer(GrpoParams(**params), RunContext(seed=seed, iterations=iterations, **run))
+
+
+def plan(*configs, **sweep):
+    return GrpoTrainer.plan(SweepInfo(configs=[GrpoParams(**one) for one in configs], iterations=10, **sweep))
 
 
 def poison(trainer):

@@ -1,8 +1,7 @@
 """Any Gymnasium environment with continuous actions, as a `Batch`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -10,24 +9,14 @@ import mujoco
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from seedrace.envs.batch import End, Outcome
+from seedrace.envs.batch import Outcome, Parts, is_image
+from seedrace.envs.gym_episode import GymEpisode, Rules, physics_of
+from seedrace.envs.gym_spaces import ActionSpace, ObservationSpace
 from seedrace.envs.rendering import Camera, render_poses
 from seedrace.errors import InputError, SeedraceError
 
 DEFAULT_MAX_STEPS = 1000
 """For an environment with no time limit of its own."""
-_DIVERGED = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
-"""MuJoCo's warnings for a bad position, velocity or acceleration."""
-
-
-@dataclass
-class _Episode:
-    observation: np.ndarray
-    divergences: np.ndarray
-    """A live view of MuJoCo's counters. It resets a diverged simulation and carries on, so only they tell."""
-    steps: int = 0
-    reward: float = 0.0
-    outcome: Outcome | None = None
 
 
 class GymBatch:
@@ -35,76 +24,54 @@ class GymBatch:
 
     threads = 1
 
-    def __init__(self, make: Callable[..., gym.Env], max_steps: int | None = None) -> None:
+    def __init__(
+        self, make: Callable[..., gym.Env], max_steps: int | None = None, latch_success: bool = False
+    ) -> None:
         self._make = make
         self._envs = [first := make()]
-        self._episodes: list[_Episode] = []
-        actions = first.action_space
-        if not isinstance(actions, gym.spaces.Box) or not np.issubdtype(str(actions.dtype), np.floating):
-            raise InputError(f"Its actions are {actions}, and GRPO needs continuous ones: a Box of floats.")
-        self._actions, self._observations = actions, first.observation_space
-        self.layout = _layout(first.observation_space)
-        self.action_low, self.action_high = actions.low.ravel(), actions.high.ravel()
+        self._episodes: list[GymEpisode] = []
+        for name in ("action_space", "observation_space"):
+            if not isinstance(getattr(first, name, None), gym.Space):
+                raise InputError(f"Its {name} must be one of gymnasium.spaces.")
+        actions, observations = ActionSpace(first.action_space), ObservationSpace(first.observation_space)
+        self.shapes, self.action_layout = observations.shapes, actions.layout
+        self.action_low, self.action_high = actions.low, actions.high
         self.time_limit = _time_limit(first)
         self.max_steps = min(max_steps or self.time_limit or DEFAULT_MAX_STEPS, self.time_limit or 2**63)
         self.fps = float(first.metadata.get("render_fps") or 30)
         self.reports_success = False
-        self._restorable = all(hasattr(_core(first), name) for name in ("snapshot", "restore"))
-        self._is_mujoco = isinstance(getattr(first.unwrapped, "data", None), mujoco.MjData)
+        self.running_normalisers = list(_running_normalisers(first))
+        self._rules = Rules(observations, actions, self.max_steps, latch_success)
+        # A snapshot is float64 numbers, which leave no room for images or a latched success.
+        self._restorable = all(hasattr(_core(first), name) for name in ("snapshot", "restore")) and not (
+            latch_success or any(map(is_image, self.shapes.values()))
+        )
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
         self._episodes = [
-            _Episode(self._flatten(env.reset(seed=int(seed))[0]), self._divergences(env))
-            for env, seed in zip(self._envs, seeds, strict=False)
+            GymEpisode(env, int(seed), self._rules) for env, seed in zip(self._envs, seeds, strict=False)
         ]
-
-    def _divergences(self, env: Any) -> np.ndarray:
-        counters = env.unwrapped.data.warning.number[_DIVERGED] if self._is_mujoco else np.zeros(0)
-        counters[:] = 0
-        return counters
 
     def running(self) -> np.ndarray:
         return np.flatnonzero([episode.outcome is None for episode in self._episodes])
 
-    def observe(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([self._episodes[row].observation for row in rows])
+    def observe(self, rows: np.ndarray, names: Sequence[str]) -> Parts:
+        return {name: np.array([self._episodes[row].observation[name] for row in rows]) for name in names}
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         taken = np.zeros(len(rows), int)
         usable = np.isfinite(actions).all(axis=-1).tolist()
-        shaped = actions.astype(self._actions.dtype).reshape(*actions.shape[:2], *self._actions.shape)
         for index, row in enumerate(rows.tolist()):
             episode = self._episodes[row]
             before = episode.steps
-            for action, finite in zip(shaped[index], usable[index], strict=True):
-                episode.steps += 1
-                ending = self._advance(self._envs[row], episode, action) if finite else ("unhealthy", 0.0)
-                if ending:
-                    episode.outcome = Outcome(ending[0], episode.steps, episode.reward, ending[1])
+            for action, finite in zip(actions[index], usable[index], strict=True):
+                episode.step(action, finite)
+                if episode.outcome:
+                    self.reports_success |= episode.reports_success
                     break
             taken[index] = episode.steps - before
         return taken
-
-    def _advance(self, env: Any, episode: _Episode, action: np.ndarray) -> tuple[End, float] | None:
-        """One step. If it is the last: the end reason and the progress."""
-        raw, reward, terminated, truncated, info = env.step(action)
-        observation = self._flatten(raw)
-        if any(episode.divergences.tolist()) or not math.isfinite(float(reward) + observation.sum()):
-            return "unhealthy", 0.0
-        episode.observation = observation
-        episode.reward += float(reward)
-        if not (terminated or truncated or episode.steps >= self.max_steps):
-            return None
-        success = info.get("is_success", info.get("success"))
-        self.reports_success |= success is not None
-        end: End = "success" if success else "fail" if terminated else "budget"
-        return "unhealthy" if info.get("unhealthy") else end, float(info.get("progress", bool(success)))
-
-    def _flatten(self, observation: Any) -> np.ndarray:
-        if not isinstance(self._observations, gym.spaces.Box):
-            observation = gym.spaces.flatten(self._observations, observation)
-        return np.array(observation, np.float32).ravel()
 
     def outcome(self, row: int) -> Outcome | None:
         return self._episodes[row].outcome
@@ -112,21 +79,22 @@ class GymBatch:
     def snapshot(self, rows: np.ndarray) -> list[np.ndarray] | None:
         if not self._restorable:
             return None
-        chosen = ((self._episodes[row], _core(self._envs[row])) for row in rows)
-        return [np.hstack([[at.steps, at.reward], at.observation, env.snapshot()]) for at, env in chosen]
+        chosen = (self._episodes[row] for row in rows)
+        return [
+            np.hstack([[at.steps, at.reward], *at.observation.values(), _core(at.env).snapshot()])
+            for at in chosen
+        ]
 
     def restore(self, row: int, snapshot: np.ndarray) -> None:
-        (steps, reward), observation, state = np.split(snapshot, [2, 2 + sum(self.layout.values())])
+        ends = np.cumsum([2, *map(math.prod, self.shapes.values())])
+        (steps, reward), *parts, state = np.split(snapshot, ends)
         episode = self._episodes[row]
-        episode.observation, episode.steps, episode.reward = (
-            observation.astype("f"),
-            int(steps),
-            float(reward),
-        )
-        _core(self._envs[row]).restore(state.copy())
+        episode.observation = {name: part.astype("f") for name, part in zip(self.shapes, parts, strict=True)}
+        episode.steps, episode.reward = int(steps), float(reward)
+        _core(episode.env).restore(state.copy())
 
     def film(self, seed: int, actions: np.ndarray) -> Iterator[np.ndarray]:
-        if self._is_mujoco:
+        if physics_of(self._envs[0]):
             env: Any = self._make()
             poses = np.array([env.unwrapped.data.qpos.copy() for _ in self._act_out(env, seed, actions)])
             return render_poses(env.unwrapped.model, poses, camera=_camera(env.unwrapped))
@@ -143,8 +111,8 @@ class GymBatch:
         with env:
             env.reset(seed=seed)
             yield
-            for action in actions.astype(self._actions.dtype):
-                env.step(action.reshape(self._actions.shape))
+            for action in actions:
+                env.step(self._rules.actions.unflatten(action))
                 yield
 
     def close(self) -> None:
@@ -152,17 +120,12 @@ class GymBatch:
             env.close()
 
 
-def _layout(space: gym.Space, name: str = "") -> dict[str, int]:
-    """The parts of an observation in the order that `gym.spaces.flatten` joins them."""
-    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space.spaces, Mapping) else enumerate(space.spaces)
-        layouts = (_layout(part, f"{name}.{key}".lstrip(".")) for key, part in parts)
-        return {key: size for layout in layouts for key, size in layout.items()}
-    if not space.is_np_flattenable:
-        raise InputError(
-            f"Its observation holds {space}, which has no fixed size. Wrap it to leave that out."
-        )
-    return {name or "observation": gym.spaces.flatdim(space)}
+def _running_normalisers(env: gym.Env) -> Iterator[str]:
+    """The wrappers that rescale rewards or observations by statistics that they keep updating."""
+    while isinstance(env, gym.Wrapper):
+        if {"return_rms", "obs_rms"} & set(vars(env)) and getattr(env, "update_running_mean", True):
+            yield type(env).__name__
+        env = env.env
 
 
 def _time_limit(env: gym.Env) -> int | None:

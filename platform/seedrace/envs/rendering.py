@@ -1,16 +1,18 @@
 """Drawing MuJoCo poses with no display.
 
 MuJoCo and PyOpenGL fix their back end on import, and a broken driver can crash the process that loads it.
-So a child process draws, and each back end is tried in a child of its own.
+So a child process draws videos, and each back end is tried in a child of its own.
 """
 
+import functools
+import importlib
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import mujoco
 import numpy as np
@@ -19,7 +21,7 @@ from seedrace.errors import InputError, SeedraceError, suggest
 
 Camera: TypeAlias = int | str | mujoco.MjvCamera
 _CAMERA_FIELDS = ("type", "fixedcamid", "trackbodyid", "lookat", "distance", "azimuth", "elevation")
-_ADVICE = (
+ADVICE = (
     "Drawing without a display needs EGL or OSMesa: install one, "
     "such as with `apt-get install libosmesa6`, or set MUJOCO_GL to a back end that works here."
 )
@@ -45,6 +47,46 @@ def render_poses(
     return _frames(pickle.dumps((model, np.asarray(qpos), view, size)), len(qpos), size)
 
 
+def choose_back_end() -> None:
+    """Let an environment draw in this process and its children, unless MUJOCO_GL says how already."""
+    if os.environ.get("MUJOCO_GL"):
+        return
+    from mujoco.rendering.classic import gl_context
+
+    # Gymnasium and dm_control read the variable, and MuJoCo read it on import.
+    if back_end := _first_that_works()[0]:
+        os.environ["MUJOCO_GL"] = back_end
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than they save on small frames.
+    mujoco.GLContext = gl_context.GLContext = _context
+
+
+def _context(width: int, height: int) -> Any:
+    """Loads the driver only for an environment that really draws."""
+    back_end = os.environ.get("MUJOCO_GL") or _first_that_works()[0]
+    if not (back_end or os.environ.get("DISPLAY")):
+        raise SeedraceError(ADVICE + _first_that_works()[1])
+    module = back_end if back_end in ("egl", "osmesa", "cgl") else "glfw"
+    return importlib.import_module(f"mujoco.{module}").GLContext(width, height)
+
+
+@functools.cache
+def _first_that_works() -> tuple[str, str]:
+    """A back end that draws here, or none; and why the others do not."""
+    job = pickle.dumps((mujoco.MjModel.from_xml_string("<mujoco/>"), np.zeros((1, 0)), -1, (8, 8)))
+    failures = ""
+    for back_end in _back_ends():
+        with tempfile.TemporaryFile() as log:
+            if list(_frames_of_child(job, (8, 8), back_end, log)):
+                return back_end, failures
+            failures += f"\n  {back_end}: {_reason(log)}"
+    return "", failures
+
+
+def _reason(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace").strip().rpartition("\n")[2] or "it crashed"
+
+
 def _back_ends() -> list[str]:
     usual = {"linux": ["egl", "osmesa"], "darwin": ["cgl"]}.get(sys.platform, ["glfw"])
     return list(dict.fromkeys([os.environ.get("MUJOCO_GL") or usual[0], *usual]))
@@ -58,14 +100,13 @@ def _frames(job: bytes, count: int, size: tuple[int, int]) -> Iterator[np.ndarra
             for frame in _frames_of_child(job, size, back_end, log):
                 drawn += 1
                 yield frame
-            log.seek(0)
-            reason = log.read().decode(errors="replace").strip().rpartition("\n")[2] or "it crashed"
+            reason = _reason(log)
         if drawn == count:
             return
         if drawn:
             raise SeedraceError(f"Drawing with {back_end} stopped at frame {drawn} of {count}: {reason}")
         failures.append(f"\n  {back_end}: {reason}")
-    raise SeedraceError(_ADVICE + "".join(failures))
+    raise SeedraceError(ADVICE + "".join(failures))
 
 
 def _frames_of_child(

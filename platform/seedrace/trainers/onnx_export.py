@@ -1,5 +1,6 @@
 """Writing a torch module as one ONNX file, and proving that the file computes the same thing."""
 
+import inspect
 import logging
 import os
 import warnings
@@ -24,6 +25,7 @@ def export_onnx(
     The module and the inputs are on the CPU, and the inputs have a batch of at least 2.
     """
     arguments = tuple(inputs.values())
+    batched = tuple({0: "batch"} for _ in arguments)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -31,7 +33,7 @@ def export_onnx(
             arguments,
             input_names=list(inputs),
             output_names=[output],
-            dynamic_shapes=tuple({0: "batch"} for _ in arguments),
+            dynamic_shapes=(batched,) if inspect.getfullargspec(module.forward).varargs else batched,
             verbose=False,
         )
     assert program is not None

@@ -14,6 +14,10 @@ from tests.support.grpo import Point, RestorablePoint
 FIRST = np.array([0])
 
 
+def flat(batch, row=0):
+    return np.hstack(list(batch.observe(np.array([row]), list(batch.shapes)).values()))[0]
+
+
 def test_a_batch_gives_what_the_environment_gives():
     actions = np.random.default_rng(0).uniform(-1, 1, (60, 2)).astype("f")
     env = gym.make("Reacher-v5")
@@ -22,13 +26,13 @@ def test_a_batch_gives_what_the_environment_gives():
     (batch := Task("Reacher-v5").build()).reset([3])
     assert batch.step(FIRST, actions[None]).tolist() == [50]
     assert (batch.outcome(0).end, batch.outcome(0).reward) == ("budget", sum(step[1] for step in steps))
-    assert np.array_equal(batch.observe(FIRST)[0], steps[-1][0].astype("f"))
+    assert np.array_equal(flat(batch), steps[-1][0].astype("f"))
 
 
 def test_end_reasons_and_dict_observations():
     (batch := GymBatch(partial(Point, explode_at=1.0), max_steps=5)).reset([0] * 5)
-    goal, position = batch.observe(FIRST)[0]
-    assert (batch.layout, position, batch.reports_success) == ({"goal": 1, "position": 1}, 0, False)
+    goal, position = flat(batch)
+    assert (batch.shapes, position, batch.reports_success) == ({"goal": (1,), "position": (1,)}, 0, False)
     speeds = np.float32([2 * goal, 0, -2, 3, np.nan])
     assert batch.step(np.arange(5), np.tile(speeds[:, None, None], (1, 9, 1))).tolist() == [5, 5, 3, 4, 1]
     assert [batch.outcome(row).end for row in range(5)] == [
@@ -83,4 +87,4 @@ def test_stacking_through_gymnasium_and_a_snapshot_equals_the_batched_task():
     batch.restore(1, batch.snapshot(FIRST)[0])
     replay(batch, 1, actions[5:])
     assert batch.outcome(1) == direct.outcome(0)
-    assert np.array_equal(batch.observe(FIRST + 1), direct.observe(FIRST))
+    assert np.array_equal(flat(batch, 1), flat(direct))

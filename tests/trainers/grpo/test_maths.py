@@ -69,7 +69,7 @@ def test_each_step_has_its_own_asymmetrically_clipped_ratio(mean, advantage, rat
     means = torch.tensor([[[mean], [0.0]]], requires_grad=True)
     zeros, ones = torch.zeros(1, 2, 1), torch.ones(1, 2, 1)
     ((first, second),) = objective(
-        means, zeros, ones, ones, torch.tensor([advantage]), GrpoParams(env="", noise=0.5)
+        means, zeros, ones, ones, torch.tensor([advantage]), torch.tensor(0.5), GrpoParams(env="")
     )
     clipped = float(not 0.8 <= ratio <= 1.28)
     assert first.tolist() == pytest.approx([loss, 2 * (mean - 1) ** 2, clipped, ratio], rel=1e-5)
@@ -78,13 +78,23 @@ def test_each_step_has_its_own_asymmetrically_clipped_ratio(mean, advantage, rat
     assert means.grad.ravel().tolist() == pytest.approx([gradient, 0], rel=1e-5)
 
 
+def test_each_action_is_measured_in_its_own_noise():
+    zeros, mean = torch.zeros(1, 1, 2), torch.tensor([[[0.1, 4.0]]])
+    statistics = objective(
+        mean, zeros, zeros, mean, torch.ones(1), torch.tensor([0.1, 2.0]), GrpoParams(env="")
+    )
+    assert statistics[0, 0, [1, 3]].tolist() == pytest.approx([(1 + 4) / 2, math.exp((1 + 4) / 2)])
+
+
 def test_steps_that_were_not_executed_do_not_train(tmp_path):
     def weights_after(tamper):
         trainer = make_trainer(tmp_path, POINT | {"chunk": 6, "execute": 5})
         episodes = trainer.collector.play([Start(1), Start(1)], 0.2, np.random.default_rng(0))
         assert episodes[0].decisions.mask.tolist() == [[True] * 5, [True] * 3 + [False] * 2]
         tamper(episodes[0].decisions.sampled)
-        trainer.learner.update(episodes, np.array([1.0, -1.0]), 1e-2, np.random.default_rng(0))
+        trainer.learner.update(
+            [episode.decisions for episode in episodes], np.array([1.0, -1.0]), 1e-2, np.random.default_rng(0)
+        )
         return torch.cat([weight.ravel() for weight in trainer.policy.parameters()])
 
     untouched = weights_after(lambda sampled: None)
@@ -109,7 +119,7 @@ def test_chunks_stop_at_the_end_of_their_demonstration():
 
 
 def test_actions_are_scaled_to_their_bounds_unless_they_have_none():
-    policy = Policy(torch.nn.Identity(), 1, np.array([0, -np.inf]), np.array([10, np.inf]))
+    policy = Policy(torch.nn.Identity(), None, np.array([0, -np.inf]), np.array([10, np.inf]), 1, 1)
     assert policy.unscale(torch.tensor([[0.5, 0.5], [-3.0, -3.0]])).tolist() == [[7.5, 0.5], [0, -3]]
     assert policy.scale(torch.tensor([7.5, 4.0])).tolist() == [0.5, 4]
 

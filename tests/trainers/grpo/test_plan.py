@@ -6,18 +6,13 @@ import pytest
 from seedrace.errors import ParamError
 from seedrace.spec.loading import load_sweep
 from seedrace.trainers.grpo import demonstrations
+from seedrace.trainers.grpo.inputs import Inputs
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.tasks import Task
-from seedrace.trainers.grpo.trainer import GrpoTrainer
-from seedrace.trainers.interface import SweepInfo
-from tests.support.grpo import POINT, STACKING
+from tests.support.grpo import POINT, STACKING, plan
 
 ROOT = Path(__file__).parents[3]
 ROWS = {"observations": np.zeros((5, 2)), "actions": np.arange(5)[:, None], "offsets": np.array([0, 2, 5])}
-
-
-def plan(*configs, **sweep):
-    return GrpoTrainer.plan(SweepInfo(configs=[GrpoParams(**one) for one in configs], iterations=10, **sweep))
 
 
 def test_the_metric_depends_on_the_task():
@@ -34,7 +29,11 @@ def test_the_metric_depends_on_the_task():
         ({"env": "no_such_module:Task-v0"}, "env", "no module 'no_such_module'"),
         ({"env": "builtins:dict"}, "env", "must return one gymnasium.Env"),
         ({"env": "Reacher-v5", "env_kwargs": {"speed": 1}}, "env_kwargs", "speed"),
-        ({"env": "StackTwoBlocks", "env_kwargs": {"speed": 1}}, "env_kwargs", "takes none"),
+        ({"env": "StackTwoBlocks", "env_kwargs": {"speed": 1}}, "env_kwargs", "takes only `cameras`"),
+        ({"env": "StackTwoBlocks", "env_kwargs": {"cameras": True}}, "env_kwargs.cameras", "in pixels"),
+        ({"noise": [0.1, 0.2]}, "noise", "each of the 1 actions"),
+        ({"action_scale": "spread"}, "action_scale", "demonstrations"),
+        ({"minibatches": 2, "minibatch_size": 8}, "minibatch_size", "Remove `minibatches`"),
         ({"policy": "atc"}, "policy", "Did you mean 'act'"),
         ({"policy": "tests.support.grpo:flat_policy"}, "policy", r"it returned \[2, 1\]"),
         ({"policy": "tests.support.grpo:Linear", "policy_kwargs": {"gian": 2}}, "policy", "gian"),
@@ -78,7 +77,8 @@ def test_an_environment_is_built_once_for_configs_that_share_it(monkeypatch):
 
 def test_demonstration_files_are_cut_at_their_offsets(tmp_path):
     np.savez_compressed(tmp_path / "shown.npz", **ROWS)
-    shown = demonstrations.from_file(tmp_path / "shown.npz", Task(POINT["env"]).build(), None)
+    batch = Task(POINT["env"]).build()
+    shown = demonstrations.from_file(tmp_path / "shown.npz", batch, Inputs.flat(batch.shapes), None).episodes
     assert [one.actions.ravel().tolist() for one in shown] == [[0, 1], [2, 3, 4]]
 
 

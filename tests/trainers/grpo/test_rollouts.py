@@ -77,6 +77,19 @@ def test_verify_finds_the_smallest_change(sweep, field, value):
     assert (mismatch["episode"], mismatch["problem"].split()[0]) == (2, field)
 
 
+@pytest.mark.parametrize("spoiled", ["actions", "seed"])
+def test_verify_finds_changes_that_leave_the_outcome_as_it_was(sweep, spoiled):
+    path = (file := find_files(sweep)[0]).with_suffix(".npz")
+    arrays = dict(np.load(path))
+    if spoiled == "actions":
+        np.savez(path, **arrays | {"actions": np.zeros_like(arrays["actions"])})
+    else:
+        file.write_text(json.dumps([record | {"seed": 1} for record in json.loads(file.read_text())]))
+    result = command(file, "--verify")
+    assert ("0 of 4 replay" in result.stdout, "ends in another state" in result.stdout) == (True, True)
+    assert isinstance(result.exception, SeedraceError)
+
+
 def test_verify_really_simulates_the_actions(tmp_path):
     store(tmp_path, {"env": "Reacher-v5", "max_steps": 6, "groups": 2, "group_size": 2} | KEEP)
     assert command(tmp_path, "--verify").exit_code == 0
@@ -90,7 +103,8 @@ def test_verify_really_simulates_the_actions(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "has format 2"),
+        ({"version": 3}, "has format 3"),
+        ({"digests": np.zeros(1, np.uint64)}, "and 1 digests"),
         ({"task": "[]"}, "not written by seedrace"),
         ({"offsets": np.array([0, 56])}, "actions for 1 episodes"),
         ({"actions": np.zeros((56, 3))}, "takes 10 a step"),

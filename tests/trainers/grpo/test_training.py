@@ -9,7 +9,7 @@ from seedrace.errors import Diverged, InputError
 from seedrace.trainers import checkpoint
 from seedrace.trainers.grpo import cloning, saving
 from seedrace.trainers.grpo.collector import Start
-from tests.support.grpo import POINT, STACKING, make_trainer, poison, repeatable
+from tests.support.grpo import POINT, STACKING, Point, make_trainer, poison, repeatable
 from tests.support.ranks import on_two_ranks
 
 BANK = {"bank": {"share": 0.5, "size": 5}}
@@ -202,10 +202,15 @@ def test_the_exported_policy_acts_like_the_trained_one(tmp_path):
     trainer = make_trainer(tmp_path, POINT | {"chunk": 3})
     trainer.step()
     description = trainer.export(tmp_path)
-    assert description["observation_layout"][1] == {"name": "position", "start": 1, "size": 1}
+    assert description["observation_layout"][1] == {
+        "name": "position",
+        "start": 1,
+        "size": 1,
+        "input": "observation",
+    }
     (episode,) = trainer.collector.play([Start(1)])
     session = onnxruntime.InferenceSession(tmp_path / description["file"])
-    (chunk,) = session.run(None, {"observation": episode.decisions.observations[:1]})[0]
+    (chunk,) = session.run(None, {"observation": np.float32([[Point().reset(seed=1)[0]["goal"][0], 0]])})[0]
     assert chunk[: description["execute"]] == pytest.approx(episode.actions[:2], abs=1e-5)
 
 

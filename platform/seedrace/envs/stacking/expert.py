@@ -1,4 +1,4 @@
-"""A scripted expert. It has no memory and sees what a policy sees, so that a policy can clone it.
+"""A scripted expert. It has no memory and sees only the state, so that a policy can clone it.
 
 The left arm sets its block down in the middle and backs off, while the right one fetches its own and waits.
 """

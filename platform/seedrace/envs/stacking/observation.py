@@ -1,5 +1,7 @@
 """What the policy and the expert see. Parts that exist for each side hold the left one first."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from seedrace.envs.stacking import scene
@@ -17,6 +19,8 @@ LAYOUT = {
     "close_up": 9,  # each block from its commanded hand, and between the blocks, as tanh(offset / CLOSE)
     "touching": 2,  # the hand touches its own block
 }
+PROPRIOCEPTION = ("command", "hand_lag", "opening", "touching")
+"""The parts that a real robot would know without seeing."""
 CLOSE = 0.04
 """Metres. Grasping and stacking turn on offsets that are tiny beside the table."""
 ARMS = slice(1, 1 + 2 * JOINTS)
@@ -48,9 +52,8 @@ def observe(physics: np.ndarray, sensors: np.ndarray, command: np.ndarray) -> np
 
 def split(observations: np.ndarray) -> dict[str, np.ndarray]:
     """[n, observation] by the names of `LAYOUT`."""
-    return dict(
-        zip(LAYOUT, np.split(observations, np.cumsum(list(LAYOUT.values()))[:-1], axis=1), strict=True)
-    )
+    ends = accumulate(LAYOUT.values())
+    return {name: observations[:, end - LAYOUT[name] : end] for name, end in zip(LAYOUT, ends, strict=True)}
 
 
 def _yaw_and_tilt(quaternions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ BLOCK = 0.04
 TIMESTEP = 0.01
 SUBSTEPS = 5
 CAMERA = "track"
+HAND_CAMERAS = [f"{side}_hand" for side in SIDES]
 
 # Columns of the sensor data. Contact sensors count contact points.
 HANDS = slice(0, 6)
@@ -63,6 +64,7 @@ def _arm(side: str, facing: float) -> str:
             <geom name="{side}_palm" type="box" pos="0 0 {0.06 - HAND}" size="0.018 {OPEN + 0.012} 0.012"
                   mass="0.1"/>
             <site name="{side}_grasp" pos="0 0 {-HAND}" group="4"/>
+            <camera name="{side}_hand" pos="0.05 0 {0.045 - HAND}" xyaxes="0 1 0 -0.87 0 0.5" fovy="115"/>
             {_finger(side, 0)}{_finger(side, 1)}
           </body>
         </body>

@@ -5,11 +5,12 @@ from typing import get_args
 
 import numpy as np
 
-from seedrace.envs.batch import End, Outcome, replay
+from seedrace.envs.batch import End, Outcome, Parts, Shape, digest_of, replay
 from seedrace.envs.batched_mujoco import BatchedMujoco, Trajectories
 from seedrace.envs.rendering import render_poses
 from seedrace.envs.stacking import arm, scene
-from seedrace.envs.stacking.observation import ARMS, BLOCKS, LAYOUT, observe
+from seedrace.envs.stacking.cameras import HandCameras
+from seedrace.envs.stacking.observation import ARMS, BLOCKS, LAYOUT, PROPRIOCEPTION, observe, split
 from seedrace.envs.stacking.reward import behaviour_score, episode_reward
 
 NAME = "StackTwoBlocks"
@@ -26,15 +27,24 @@ _AT_REST = 0.02
 
 
 class StackTwoBlocks:
-    """A `Batch`. An action moves each arm's command (see `arm`) by up to `arm.SPEED`."""
+    """A `Batch`. An action moves each arm's command (see `arm`) by up to `arm.SPEED`.
 
-    layout = LAYOUT
+    With `cameras`, a size in pixels, the hand cameras take the place of all that is known about the blocks.
+    """
+
     action_low, action_high = -np.ones(10, np.float32), np.ones(10, np.float32)
     fps = 1 / PERIOD
     reports_success = True
 
-    def __init__(self, max_steps: int | None = None, threads: int = 1) -> None:
+    def __init__(self, max_steps: int | None = None, threads: int = 1, cameras: int | None = None) -> None:
         self.max_steps, self.threads = max_steps or MAX_STEPS, threads
+        self.action_layout = {"action": len(self.action_low)}
+        self.shapes: dict[str, Shape] = {
+            name: (LAYOUT[name],) for name in (PROPRIOCEPTION if cameras else LAYOUT)
+        }
+        if cameras:
+            self.shapes |= dict.fromkeys(scene.HAND_CAMERAS, (cameras, cameras, 3))
+        self._cameras: HandCameras | None = None
         self.model = scene.build_model()
         self._physics = BatchedMujoco(self.model, threads)
         # All that an episode is, as float64, so that a row is its own snapshot.
@@ -68,7 +78,15 @@ class StackTwoBlocks:
     def running(self) -> np.ndarray:
         return np.flatnonzero(self._rows["end"] == _RUNNING)
 
-    def observe(self, rows: np.ndarray) -> np.ndarray:
+    def observe(self, rows: np.ndarray, names: Sequence[str]) -> Parts:
+        parts = split(self.state(rows))
+        if wanted := [name for name in names if name in scene.HAND_CAMERAS]:
+            self._cameras = self._cameras or HandCameras(self.shapes[wanted[0]][0])
+            parts |= self._cameras.draw(self.poses()[rows], wanted)
+        return {name: parts[name] for name in names}
+
+    def state(self, rows: np.ndarray) -> np.ndarray:
+        """All of `LAYOUT`, which the expert sees with cameras too."""
         now = self._rows[rows]
         return observe(now["physics"], now["sensors"], now["command"])
 
@@ -121,7 +139,9 @@ class StackTwoBlocks:
         end, steps, progress = _ENDS[int(episode["end"])], int(episode["steps"]), self.progress(row)
         collisions, jerk, path = episode["totals"].tolist()
         behaviour = 0.0 if end == "unhealthy" else behaviour_score(collisions, jerk / steps, path)
-        return Outcome(end, steps, episode_reward(end, progress, behaviour, steps / self.max_steps), progress)
+        reward = episode_reward(end, progress, behaviour, steps / self.max_steps)
+        fault = "MuJoCo became unstable, or an action was not finite" if end == "unhealthy" else ""
+        return Outcome(end, steps, reward, progress, digest_of(episode["physics"]), fault)
 
     def snapshot(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self._rows[rows].view(np.float64).reshape(len(rows), -1))
@@ -139,6 +159,8 @@ class StackTwoBlocks:
 
     def close(self) -> None:
         self._physics.close()
+        if self._cameras:
+            self._cameras.close()
 
 
 def _block_poses(seed: int) -> np.ndarray:

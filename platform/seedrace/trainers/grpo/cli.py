@@ -15,7 +15,7 @@ MISMATCHES_SHOWN = 10
 
 def rollouts(
     path: Annotated[Path, typer.Argument(help="A record file, a rollouts folder or a sweep folder.")],
-    verify: Annotated[bool, typer.Option("--verify", help="Re-simulate and confirm every outcome.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Re-simulate and confirm every episode.")] = False,
     video: Annotated[Path | None, typer.Option(help="Write one episode as an .mp4 or .gif.")] = None,
     episode: Annotated[int | None, typer.Option(help="Which one, counted from 0. Default: 0.")] = None,
     env: Annotated[str | None, typer.Option(help="Your module:factory, to allow importing it.")] = None,
@@ -31,8 +31,12 @@ def rollouts(
     if verify:
         from seedrace.trainers.grpo import resimulate
 
-        mismatches = [asdict(mismatch) for mismatch in resimulate.verify(files, env)]
-        result |= {"verified": result["episodes"] - len(mismatches), "mismatches": mismatches}
+        mismatches, without_digest = resimulate.verify(files, env)
+        result |= {
+            "verified": result["episodes"] - len(mismatches),
+            "mismatches": list(map(asdict, mismatches)),
+            "without_digest": without_digest,
+        }
     if video:
         from seedrace.envs.video import write_video
 
@@ -79,6 +83,9 @@ def _as_text(result: dict[str, Any]) -> str:
     ]
     if "verified" in result:
         rows.append(("Verified", f"{result['verified']} of {episodes} replay exactly"))
+        if count := result["without_digest"]:
+            older = f"{count} are from older files, with no digest of the final state"
+            rows.append(("Warning", f"{older}: only their outcomes were compared"))
         for mismatch in result["mismatches"][:MISMATCHES_SHOWN]:
             rows.append(("Mismatch", "{file}, episode {episode}: {problem}".format(**mismatch)))
     if "video" in result:

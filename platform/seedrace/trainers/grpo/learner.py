@@ -1,18 +1,33 @@
-"""The update: a clipped surrogate on per-step ratios, with a KL penalty towards the starting policy."""
+"""The update: a clipped surrogate on per-step ratios, with a KL penalty towards the starting policy.
+
+It imports only torch and numpy, so that it can be benchmarked on a machine that has nothing else.
+"""
 
 import copy
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from seedrace.trainers.grpo.collector import Decisions, Episode
-from seedrace.trainers.grpo.params import GrpoParams
+from seedrace.envs.batch import Parts
+from seedrace.trainers.grpo import samples
+from seedrace.trainers.grpo.collector import Decisions
 from seedrace.trainers.grpo.policy import Policy
 from seedrace.trainers.parallel import average
 
+if TYPE_CHECKING:
+    from seedrace.trainers.grpo.params import GrpoParams
+
 STATISTICS = ("train/policy_loss", "train/kl", "train/clip_fraction", "train/ratio")
+IMAGE_ROWS = 128
+
+
+def rows_at_once(policy: Policy, params: "GrpoParams") -> int | None:
+    """The most decisions in one pass through the policy. Gradients add up over a larger minibatch."""
+    return params.minibatch_size or (IMAGE_ROWS if policy.inputs.images else None)
 
 
 def objective(
@@ -21,7 +36,8 @@ def objective(
     reference_mean: Tensor,
     sampled: Tensor,
     advantage: Tensor,
-    params: GrpoParams,
+    noise: Tensor,
+    params: "GrpoParams",
 ) -> Tensor:
     """`STATISTICS` for each step [decision, step, 4], from actions [decision, step, action].
 
@@ -29,7 +45,7 @@ def objective(
     """
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return (a - b).square().sum(dim=-1) / (2 * params.noise**2)
+        return ((a - b) / noise).square().sum(dim=-1) / 2
 
     # The cap only keeps exp finite: an infinite ratio has a NaN gradient even where it is clipped.
     ratio = (distance(sampled, old_mean) - distance(sampled, mean)).clamp(max=20).exp()
@@ -39,53 +55,88 @@ def objective(
 
 
 class Learner:
-    """Every rank makes the same collective calls, whether or not it has anything to learn from."""
+    """Every rank makes the same collective calls, whether or not it has anything to learn from.
 
-    def __init__(self, policy: Policy, params: GrpoParams) -> None:
+    Decisions stay in main memory, and go to the device a minibatch at a time.
+    """
+
+    def __init__(self, policy: Policy, params: "GrpoParams") -> None:
         self.policy, self.params = policy, params
-        self.reference = copy.deepcopy(policy).requires_grad_(False)
         self.weights = [parameter for parameter in policy.parameters() if parameter.requires_grad]
+        frozen: list[Tensor] = [parameter for parameter in policy.parameters() if not parameter.requires_grad]
+        frozen += [buffer for module in policy.frozen_modules() for buffer in module.buffers()]
+        self._shared = {id(tensor): tensor for tensor in frozen}
+        self.reference = copy.deepcopy(policy, dict(self._shared)).requires_grad_(False)
         self.optimiser = torch.optim.Adam(self.weights, params.learning_rate, fused=True)
+        self._noise = torch.tensor(params.noise, device=policy.device)
+        self._rows = rows_at_once(policy, params)
+
+    def reference_state(self) -> dict[str, Tensor]:
+        """Without the frozen weights, which it shares with the policy."""
+        state = self.reference.state_dict(keep_vars=True)
+        return {name: tensor for name, tensor in state.items() if id(tensor) not in self._shared}
+
+    def set_reference(self, stored: Mapping[str, Tensor]) -> None:
+        """To `stored`, and to the policy where that has nothing."""
+        state = {**self.policy.state_dict(), **stored}
+        self.reference.load_state_dict({name: state[name] for name in self.reference_state()}, strict=False)
 
     def update(
-        self, episodes: Sequence[Episode], advantages: np.ndarray, rate: float, rng: np.random.Generator
+        self, episodes: Sequence[Decisions], advantages: np.ndarray, rate: float, rng: np.random.Generator
     ) -> dict[str, float]:
         """Means over the executed steps of all ranks. Empty if no rank had any."""
-        params = self.params
+        params, lengths = self.params, [len(episode.mask) for episode in episodes]
+        if not (minibatches := self._minibatches(sum(lengths))):
+            return {}
         self.optimiser.param_groups[0]["lr"] = rate
-        samples = self._samples(episodes, advantages) if episodes else []
-        count = len(samples[0]) if samples else 0
+        observations, columns = (
+            self._samples(episodes, np.repeat(advantages, lengths)) if episodes else ({}, [])
+        )
         totals = torch.zeros(len(STATISTICS) + 1, device=self.policy.device)
         for _ in range(params.epochs):
-            for chosen in np.array_split(rng.permutation(count), params.minibatches):
-                totals += self._descend([column[chosen] for column in samples] if len(chosen) else None)
+            for chosen in np.array_split(rng.permutation(sum(lengths)), minibatches):
+                totals += self._descend(observations, columns, chosen)
         *sums, steps = totals.tolist()
-        return {name: total / steps for name, total in zip(STATISTICS, sums, strict=True)} if steps else {}
+        return {name: total / steps for name, total in zip(STATISTICS, sums, strict=True)}
+
+    def _minibatches(self, decisions: int) -> int:
+        """The same on every rank, and few enough that each has a decision on some rank."""
+        mean = torch.full((), decisions, dtype=torch.float64, device=self.policy.device)
+        average([mean])
+        count, size = math.ceil(mean.item()), self.params.minibatch_size
+        return math.ceil(count / size) if size else min(self.params.minibatches, count)
 
     @torch.no_grad()
-    def _samples(self, episodes: Sequence[Episode], advantages: np.ndarray) -> list[Tensor]:
-        decisions = Decisions.join([episode.decisions for episode in episodes])
-        repeated = np.repeat(advantages, [len(episode.decisions.mask) for episode in episodes]).astype("f")
-        columns = [torch.from_numpy(column).to(self.policy.device) for column in (*decisions, repeated)]
-        return [*columns, self.reference.mean(columns[0])[:, : self.params.executed]]
+    def _samples(
+        self, episodes: Sequence[Decisions], advantages: np.ndarray
+    ) -> tuple[Parts, list[np.ndarray]]:
+        observations, old_means, sampled, mask = Decisions.join(episodes)
+        pieces = (samples.take(observations, rows) for rows in samples.slices(len(mask), self._rows))
+        reference_means = torch.cat([self._means(self.reference, piece) for piece in pieces]).cpu().numpy()
+        return observations, [mask, old_means, reference_means, sampled, advantages.astype("f")]
 
-    def _descend(self, minibatch: list[Tensor] | None) -> Tensor:
+    def _means(self, policy: Policy, observations: Parts) -> Tensor:
+        return policy.mean(samples.upload_parts(observations, policy.device))[:, : policy.execute]
+
+    def _descend(self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray) -> Tensor:
         """One gradient step. Returns the sums of `STATISTICS` and the step count, averaged over ranks."""
+        policy = self.policy
         # Zeros, not None: ranks must agree on which gradients exist.
         gradients = [torch.zeros_like(weight) for weight in self.weights]
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = gradient
-        totals = torch.zeros(len(STATISTICS) + 1, device=self.policy.device)
-        if minibatch:
-            observations, old_mean, sampled, mask, advantage, reference_mean = minibatch
-            mean = self.policy.mean(observations)[:, : self.params.executed]
-            sums = objective(mean, old_mean, reference_mean, sampled, advantage, self.params)[mask].sum(dim=0)
+        totals = torch.zeros(len(STATISTICS) + 1, device=policy.device)
+        for rows in (chosen[piece] for piece in samples.slices(len(chosen), self._rows)):
+            mask, *targets = (samples.upload(column[rows], policy.device) for column in columns)
+            old_mean, reference_mean, sampled, advantage = targets
+            mean = self._means(policy, samples.take(observations, rows))
+            steps = objective(mean, old_mean, reference_mean, sampled, advantage, self._noise, self.params)
+            # Indexing by the mask would wait for the GPU.
+            sums = steps.where(mask[..., None], 0).sum(dim=(0, 1))
             (sums[0] + self.params.kl_coef * sums[1]).backward()
-            totals = torch.cat([sums.detach(), mask.sum()[None]])
+            totals += torch.cat([sums.detach(), mask.sum()[None]])
         average([totals, *gradients])
-        if steps := totals[-1].item():
-            for gradient in gradients:
-                gradient /= steps
-            torch.nn.utils.clip_grad_norm_(self.weights, self.params.max_grad_norm)
-            self.optimiser.step()
+        torch._foreach_div_(gradients, totals[-1])
+        torch.nn.utils.clip_grad_norm_(self.weights, self.params.max_grad_norm)
+        self.optimiser.step()
         return totals

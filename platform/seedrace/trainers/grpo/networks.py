@@ -1,19 +1,61 @@
-"""ACT, the action-chunking transformer (Zhao et al. 2023), on state observations."""
+"""The built-in networks: an MLP, ACT, and a small image encoder that serves both."""
 
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from seedrace.envs.batch import Shape
+from seedrace.trainers.grpo.losses import absolute_error, draw_style
 from seedrace.trainers.grpo.params import Network
 
+MAP_SIDE = 16
+"""The image encoder halves an image until it is no larger than this."""
 STYLE_KL_WEIGHT = 10.0
 STATE_TOKENS = 2
 """Learned views of the observation. They stand where the paper has joint and camera tokens."""
 
 
+class Keypoints(nn.Module):
+    """Convolutions, then where in the image each channel peaks: a spatial softmax (Levine et al. 2016)."""
+
+    def __init__(self, shape: Shape, network: Network) -> None:
+        super().__init__()
+        channels, side, self.size = network.channels, max(shape[1:]), 2 * network.channels
+        self.layers = nn.Sequential(nn.Conv2d(shape[0], channels, 5, stride=2, padding=2), nn.ReLU())
+        while (side := (side + 1) // 2) > MAP_SIDE:
+            self.layers.extend([nn.Conv2d(channels, channels, 3, stride=2, padding=1), nn.ReLU()])
+        self.layers.append(nn.Conv2d(channels, channels, 3, padding=1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """From [batch, channel, height, width] in 0 to 1, to each keypoint's y and x in -1 to 1."""
+        maps = self.layers(4 * (pixels - 0.5))
+        axes = [torch.linspace(-1, 1, side, device=maps.device) for side in maps.shape[2:]]
+        places = torch.stack(torch.meshgrid(axes, indexing="ij"), dim=-1).flatten(0, 1)
+        return (maps.flatten(2).softmax(dim=-1) @ places).flatten(1)
+
+
+class Mlp(nn.Module):
+    def __init__(self, observation_size: int, action_size: int, chunk: int, network: Network) -> None:
+        super().__init__()
+        sizes = [observation_size, *[network.width] * network.depth]
+        hidden = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ELU())]
+        head = nn.Linear(network.width, chunk * action_size)
+        with torch.no_grad():  # An untrained policy acts near the middle of the range.
+            head.weight *= 0.01
+            head.bias.zero_()
+        self.layers = nn.Sequential(*hidden, head, nn.Unflatten(-1, (chunk, action_size)))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.layers(observations)
+
+
 class Act(nn.Module):
-    """Cloning infers a style from the demonstrated chunk, as a CVAE. Acting and GRPO use style 0."""
+    """The action-chunking transformer (Zhao et al. 2023).
+
+    Cloning infers a style from the demonstrated chunk, as a CVAE. Acting and GRPO use style 0.
+    """
 
     def __init__(self, observation_size: int, action_size: int, chunk: int, network: Network) -> None:
         super().__init__()
@@ -47,12 +89,13 @@ class Act(nn.Module):
         tokens = torch.cat([torch.zeros_like(state), state, self.style_action(actions)], dim=1)
         padding = nn.functional.pad(~mask, (2, 0))
         summary = self.style_encoder(tokens + self.style_positions, src_key_padding_mask=padding)[:, 0]
-        mean, log_variance = self.style_head(summary).chunk(2, dim=-1)
-        style = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        divergence = (mean**2 + log_variance.exp() - 1 - log_variance).sum(dim=-1).mean() / 2
-        return (self._decode(observations, style) - actions).abs()[mask].mean() + STYLE_KL_WEIGHT * divergence
+        style, divergence = draw_style(self.style_head(summary))
+        return absolute_error(self._decode(observations, style), actions, mask) + STYLE_KL_WEIGHT * divergence
 
     def _decode(self, observations: Tensor, style: Tensor) -> Tensor:
         state = self.state_tokens(observations).unflatten(-1, (STATE_TOKENS, -1))
         memory = self.encoder(torch.cat([self.style_token(style)[:, None], state], dim=1) + self.positions)
         return self.head(self.decoder(self.queries.expand(observations.shape[0], -1, -1), memory))
+
+
+BUILT_IN = {"mlp": Mlp, "act": Act}

@@ -1,9 +1,18 @@
 """The `params` of a GRPO sweep. docs/grpo.md has the same in a table."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from seedrace.spec.units import Size
 from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE
@@ -25,11 +34,13 @@ class Network(_Closed):
     """ACT's attention heads."""
     latent: PositiveInt = 8
     """The size of ACT's style variable."""
+    channels: PositiveInt = 16
+    """Of the image encoder. Each gives one keypoint."""
 
 
 class Cloning(_Closed):
     demonstrations: str | None = None
-    """`expert` (StackTwoBlocks has one) or an .npz file. Unset: no cloning."""
+    """`expert` (StackTwoBlocks has one), an .npz file or a LeRobot dataset. Unset: no cloning."""
     episodes: PositiveInt | None = None
     """How many demonstrations to use. Unset: 100 of the expert's, or all in the file."""
     updates: PositiveInt = 3000
@@ -63,6 +74,14 @@ class Rollouts(_Closed):
     """Disk space for one run, such as `20MiB`. The oldest iterations go first."""
 
 
+def _leaves(tree: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", [str(part) for part in (value if isinstance(value, list) else [value])]
+
+
 class GrpoParams(_Closed):
     env: str
     """`StackTwoBlocks`, a Gymnasium id, or `module:factory`."""
@@ -72,6 +91,10 @@ class GrpoParams(_Closed):
     """An episode's step budget. Unset: the environment's own, or 1000."""
     num_envs: PositiveInt = 128
     """The most episodes that run side by side. Lower it if an environment is costly to build."""
+    observations: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
+    """For each input of the policy, the part or parts of the environment's observation that make it."""
+    success: Literal["last", "any"] | None = None
+    """The step at which success counts. Unset: the last, with a warning if a success was lost."""
 
     policy: str = "mlp"
     """`mlp`, `act`, or `module:MyPolicy`."""
@@ -84,7 +107,11 @@ class GrpoParams(_Closed):
     execute: PositiveInt | None = None
     """How many of them are executed before it looks again. Unset: half, rounded up."""
     checkpoint: str | None = None
-    """Start from the policy in this checkpoint or export."""
+    """Start from the policy in this checkpoint or export, or from a LeRobot ACT."""
+    freeze_encoder: bool | None = None
+    """Whether GRPO leaves the image encoder as it is. Unset: yes if it was loaded or cloned."""
+    action_scale: Literal["range", "spread"] = "range"
+    """The unit of actions and noise: half of each action's range, or its deviation in the demonstrations."""
     cloning: Cloning = Cloning()
     """Behaviour cloning before the first iteration."""
 
@@ -92,8 +119,8 @@ class GrpoParams(_Closed):
     """Start states in an iteration, on each worker."""
     group_size: Annotated[int, Field(ge=2)] = 8
     """Episodes from each start state."""
-    noise: PositiveFloat = 0.2
-    """The standard deviation of exploration, where an action's range is -1 to 1."""
+    noise: PositiveFloat | list[PositiveFloat] = 0.2
+    """The standard deviation of exploration in scaled actions: one for all, or one for each."""
     dynamic_sampling: bool = False
     """Train only on groups with both successes and failures."""
     oversample: Annotated[float, Field(ge=1)] = 1.5
@@ -109,6 +136,8 @@ class GrpoParams(_Closed):
     """Passes over an iteration's episodes."""
     minibatches: PositiveInt = 4
     """Gradient steps in a pass."""
+    minibatch_size: PositiveInt | None = None
+    """Decisions in a gradient step, in place of `minibatches`."""
     advantage: Advantage = "group_std"
     """Reward less its group's mean, over the group's deviation, over nothing, or over the batch's."""
     clip_low: Share = 0.2
@@ -124,6 +153,12 @@ class GrpoParams(_Closed):
     """What runs are ranked on."""
     rollouts: Rollouts = Rollouts()
     """Training episodes as files."""
+
+    @field_validator("observations", mode="before")
+    @classmethod
+    def _dotted(cls, value: Any) -> Any:
+        """A sweep file nests a name such as observation.state, and may give one part without a list."""
+        return dict(sorted(_leaves(value))) if isinstance(value, dict) else value
 
     @property
     def executed(self) -> int:

@@ -1,33 +1,40 @@
 """Checking a sweep's params before anything trains."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 
-from seedrace.envs.batch import Batch
+import numpy as np
+
+from seedrace.envs.batch import Batch, replay
 from seedrace.envs.gym_batch import GymBatch
 from seedrace.errors import ParamError
-from seedrace.trainers.grpo import demonstrations, saving
+from seedrace.trainers.grpo import demonstrations, memory, saving, warnings
+from seedrace.trainers.grpo.building import build_policy
+from seedrace.trainers.grpo.lerobot.policy import LeRobotPolicy
+from seedrace.trainers.grpo.networks import BUILT_IN
 from seedrace.trainers.grpo.params import GrpoParams
-from seedrace.trainers.grpo.policy import BUILT_IN, build_policy
-from seedrace.trainers.grpo.tasks import STACKING, Task
+from seedrace.trainers.grpo.policy import Policy
+from seedrace.trainers.grpo.seeding import evaluation_seeds
+from seedrace.trainers.grpo.tasks import STACKING, Task, explained
 from seedrace.trainers.interface import Plan, SweepInfo
 
+TRIAL_SEEDS = 8
 _COSTLY = {
-    **dict.fromkeys(
-        ("env", "env_kwargs", "max_steps", "policy", "policy_kwargs", "chunk", "checkpoint"), True
-    ),
-    "network": True,
+    **dict.fromkeys(("env", "env_kwargs", "max_steps", "observations", "checkpoint", "freeze_encoder"), True),
+    **dict.fromkeys(("policy", "policy_kwargs", "network", "chunk", "execute"), True),
     "cloning": {"demonstrations", "episodes"},
 }
 """The params that can be checked only by building the environment and the policy."""
 
 
 def task_of(params: GrpoParams) -> Task:
-    return Task(params.env, params.env_kwargs, params.max_steps)
+    return Task(params.env, params.env_kwargs, params.max_steps, params.success == "any")
 
 
 def check(params: GrpoParams) -> None:
     """Refuse params that contradict each other."""
-    if params.executed > params.chunk:
+    if params.executed > params.chunk and not params.checkpoint:
         raise ParamError(
             "execute", f"{params.execute} is more than the chunk of {params.chunk}. Raise `chunk`."
         )
@@ -36,66 +43,122 @@ def check(params: GrpoParams) -> None:
     if params.policy in BUILT_IN and params.policy_kwargs:
         raise ParamError("policy_kwargs", f"These are for your own policy. `network` sizes {params.policy}.")
     if params.cloning.demonstrations == demonstrations.EXPERT and not task_of(params).is_stacking:
-        raise ParamError("cloning.demonstrations", f"Only {STACKING} has an expert. Give an .npz file.")
+        raise ParamError(
+            "cloning.demonstrations", f"Only {STACKING} has an expert. Give a file or a dataset."
+        )
     if params.cloning.model_fields_set and "demonstrations" not in params.cloning.model_fields_set:
         raise ParamError(
-            "cloning", "Say what to clone: set cloning.demonstrations to `expert` or an .npz file."
+            "cloning", "Say what to clone: set cloning.demonstrations to `expert`, a file or a dataset."
         )
+    if params.action_scale == "spread" and not (params.cloning.demonstrations or params.checkpoint):
+        raise ParamError(
+            "action_scale", "The spread is that of the demonstrations. Set cloning.demonstrations."
+        )
+    if params.minibatch_size and "minibatches" in params.model_fields_set:
+        raise ParamError("minibatch_size", "It decides how many minibatches there are. Remove `minibatches`.")
+
+
+def check_noise(params: GrpoParams, batch: Batch) -> None:
+    if isinstance(params.noise, list) and len(params.noise) != (actions := len(batch.action_low)):
+        raise ParamError("noise", f"Give one number, or one for each of the {actions} actions.")
 
 
 def plan(sweep: SweepInfo) -> Plan:
-    warnings: list[str] = []
-    built: set[str] = set()
-    for params in sweep.configs:
-        check(params)
-        warnings += _doubts(params, sweep)
-        if (case := repr(params.model_dump(include=_COSTLY))) not in built:
-            built.add(case)
-            with closing(task_of(params).build(sweep.base)) as batch:
-                warnings += _try_out(params, batch, sweep)
     stacking = all(task_of(params).is_stacking for params in sweep.configs)
     episodes = max(params.starts * params.group_size for params in sweep.configs)
-    return Plan(
+    result = Plan(
         metric="eval/success" if stacking else "eval/return",
         mode="max",
-        warnings=list(dict.fromkeys(warnings)),
         estimate={"episodes_per_run": episodes * sweep.iterations * sweep.workers},
+    )
+    cases: dict[str, list[GrpoParams]] = {}
+    for params in sweep.configs:
+        check(params)
+        result.warnings += _of_params(params, sweep)
+        cases.setdefault(repr(params.model_dump(include=_COSTLY)), []).append(params)
+    for configs in cases.values():
+        with closing(task_of(configs[0]).build(sweep.base)) as batch:
+            _try_out(configs, batch, sweep, result)
+    result.warnings, result.notes = list(dict.fromkeys(result.warnings)), list(dict.fromkeys(result.notes))
+    return result
+
+
+def _of_params(params: GrpoParams, sweep: SweepInfo) -> list[str]:
+    found = []
+    if task_of(params).is_stacking and not (params.checkpoint or params.cloning.demonstrations):
+        found.append(f"Noise alone will not solve {STACKING}. Set cloning.demonstrations to `expert`.")
+    if params.bank.share and not round(params.bank.share * params.starts):
+        found.append(f"bank.share of {params.starts} groups rounds to none, so the bank is never used.")
+    if sweep.rungs and params.eval.every > sweep.rungs[0] and (sweep.metric or "eval/").startswith("eval/"):
+        found.append(f"No config can be cut at iteration {sweep.rungs[0]}: eval.every is larger than that.")
+    return found
+
+
+def _try_out(configs: list[GrpoParams], batch: Batch, sweep: SweepInfo, result: Plan) -> None:
+    """`configs` share all that is `_COSTLY`."""
+    params = configs[0]
+    result.warnings += _try_environment(params, batch)
+
+    def present(key: str, path: str | None) -> Path | None:
+        if path and (found := sweep.locate(path)).exists():
+            return found
+        if path and sweep.starting:
+            raise ParamError(key, f"There is no {path} beside the sweep file or in the working directory.")
+        if path:
+            result.warnings.append(f"{key}: {path} is not here. It must exist where the sweep runs.")
+        return None
+
+    start = present("checkpoint", params.checkpoint)
+    stored = saving.find_policy(start) if start else None
+    policy = build_policy(params, batch, 0, sweep.base, stored)
+    if stored:
+        saving.start_from(policy, stored)
+    source, demonstrated = params.cloning.demonstrations, 0
+    if source == demonstrations.EXPERT:
+        demonstrated = (params.cloning.episodes or demonstrations.EXPERT_EPISODES) * batch.max_steps
+    elif (path := present("cloning.demonstrations", source)) and (stored or not params.checkpoint):
+        recording = demonstrations.from_file(path, batch, policy.inputs, params.cloning.episodes)
+        next(recording.episodes)
+        demonstrated = sum(recording.lengths)
+    for each in configs:
+        check_noise(each, batch)
+        result.warnings += warnings.of_setup(each, batch, policy)
+    if policy.inputs.images:
+        _describe_cameras(configs, policy, batch, demonstrated, result)
+
+
+def _try_environment(params: GrpoParams, batch: Batch) -> Iterator[str]:
+    """One reset and one step. If that episode is unhealthy, a few more tell whether all are."""
+    if isinstance(batch, GymBatch) and not (batch.time_limit or params.max_steps):
+        yield f"{params.env} has no time limit, so episodes stop at {batch.max_steps}. See max_steps."
+    if params.max_steps and params.max_steps > batch.max_steps:
+        yield f"{params.env} stops itself at {batch.max_steps} steps, before max_steps."
+    for seed in evaluation_seeds(0, TRIAL_SEEDS):
+        try:
+            batch.reset([seed])
+            batch.observe(batch.running(), list(batch.shapes))
+            replay(batch, 0, np.zeros_like(batch.action_low).clip(batch.action_low, batch.action_high)[None])
+        except Exception as error:
+            problem = f"A reset and a step of '{params.env}' failed. {explained(error)}"
+            raise ParamError("env", problem) from error
+        if not ((outcome := batch.outcome(0)) and outcome.fault):
+            return
+        yield warnings.of_fault(params, outcome.fault)
+    raise ParamError(
+        "env",
+        f"Every episode of '{params.env}' is unhealthy by its first step: {outcome.fault}. "
+        "Observations and rewards must be finite: clip them, or leave that part out.",
     )
 
 
-def _doubts(params: GrpoParams, sweep: SweepInfo) -> list[str]:
-    doubts = []
-    if task_of(params).is_stacking and not (params.checkpoint or params.cloning.demonstrations):
-        doubts.append(f"Noise alone will not solve {STACKING}. Set cloning.demonstrations to `expert`.")
-    if params.bank.share and not round(params.bank.share * params.starts):
-        doubts.append(f"bank.share of {params.starts} groups rounds to none, so the bank is never used.")
-    if sweep.rungs and params.eval.every > sweep.rungs[0] and (sweep.metric or "eval/").startswith("eval/"):
-        doubts.append(f"No config can be cut at iteration {sweep.rungs[0]}: eval.every is larger than that.")
-    return doubts
-
-
-def _try_out(params: GrpoParams, batch: Batch, sweep: SweepInfo) -> list[str]:
-    policy = build_policy(params, batch, 0, sweep.base)
-    doubts = []
-    if isinstance(batch, GymBatch) and not (batch.time_limit or params.max_steps):
-        doubts.append(
-            f"{params.env} has no time limit, so episodes stop at {batch.max_steps}. See max_steps."
-        )
-    if params.max_steps and params.max_steps > batch.max_steps:
-        doubts.append(f"{params.env} stops itself at {batch.max_steps} steps, before max_steps.")
-
-    def present(key: str, path: str) -> bool:
-        if not (found := sweep.locate(path).exists()):
-            if sweep.starting:
-                raise ParamError(
-                    key, f"There is no {path} beside the sweep file or in the working directory."
-                )
-            doubts.append(f"{key}: {path} is not here. It must exist where the sweep runs.")
-        return found
-
-    if params.checkpoint and present("checkpoint", params.checkpoint):
-        saving.start_from(policy, sweep.locate(params.checkpoint))
-    source = params.cloning.demonstrations
-    if source and source != demonstrations.EXPERT and present("cloning.demonstrations", source):
-        demonstrations.from_file(sweep.locate(source), batch, params.cloning.episodes)
-    return doubts
+def _describe_cameras(
+    configs: list[GrpoParams], policy: Policy, batch: Batch, demonstrated: int, result: Plan
+) -> None:
+    for name, size in memory.estimate(policy, configs, batch.max_steps, demonstrated).items():
+        result.estimate[name] = max(size, result.estimate.get(name, 0))
+    if isinstance(policy, LeRobotPolicy):
+        made = "; ".join(f"{name} from {', '.join(parts)}" for name, parts in policy.inputs.sources.items())
+        result.notes += [
+            f"The LeRobot ACT executes {policy.execute} of its {policy.chunk} actions, and takes {made}.",
+            "A ResNet is slow on a CPU, and GRPO takes a GPU only when `resources` asks for one.",
+        ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -24,22 +25,29 @@ class Mismatch:
     problem: str
 
 
-def verify(files: Sequence[Path], env: str | None = None) -> list[Mismatch]:
-    """Replay every episode from its seed, with no snapshot. Outcomes must match to the last bit.
+class Verification(NamedTuple):
+    mismatches: list[Mismatch]
+    without_digest: int
+    """Episodes from files of version 1, whose final state cannot be compared."""
+
+
+def verify(files: Sequence[Path], env: str | None = None) -> Verification:
+    """Replay every episode from its seed, with no snapshot. Outcome and final state must match to the bit.
 
     An env that imports a module is built only if the caller names it as `env`: a file never chooses code.
     """
-    mismatches = []
+    mismatches, without_digest = [], 0
     for file in files:
         records = read_records(file)
-        batch, actions = _open(file, len(records), env)
+        batch, actions, digests = _open(file, len(records), env)
+        without_digest += digests.count(None)
         with closing(batch):
             for index, (record, own) in enumerate(zip(records, actions, strict=True)):
                 batch.reset([record.seed])
                 replay(batch, 0, own)
-                if problem := _difference(record, batch.outcome(0), len(own)):
+                if problem := _difference(record, batch.outcome(0), len(own), digests[index]):
                     mismatches.append(Mismatch(str(file), index, problem))
-    return mismatches
+    return Verification(mismatches, without_digest)
 
 
 def clip_of_rollout(path: str | Path, episode: int = 0, env: str | None = None) -> Clip:
@@ -48,14 +56,14 @@ def clip_of_rollout(path: str | Path, episode: int = 0, env: str | None = None) 
     for file in find_files(Path(path)):
         records = read_records(file)
         if 0 <= (index := episode - passed) < len(records):
-            batch, actions = _open(file, len(records), env)
+            batch, actions, _ = _open(file, len(records), env)
             with closing(batch):
                 return Clip(batch.film(records[index].seed, actions[index]), batch.fps)
         passed += len(records)
     raise InputError(f"There is no episode {episode}: {path} holds {passed}, counted from 0.")
 
 
-def _difference(record: Record, outcome: Outcome | None, actions: int) -> str:
+def _difference(record: Record, outcome: Outcome | None, actions: int, digest: int | None) -> str:
     if outcome is None:
         return f"still running after its {actions} actions"
     replayed = {
@@ -67,13 +75,12 @@ def _difference(record: Record, outcome: Outcome | None, actions: int) -> str:
         "n_actions": actions,
     }
     differing = {name: value for name, value in replayed.items() if value != getattr(record, name)}
-    return "; ".join(
-        f"{name} is {value}, recorded {getattr(record, name)}" for name, value in differing.items()
-    )
+    problems = [f"{name} is {value}, recorded {getattr(record, name)}" for name, value in differing.items()]
+    return "; ".join(problems) or ("" if digest in (None, outcome.digest) else "it ends in another state")
 
 
-def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.ndarray]]:
-    """The task of a record file, and each episode's actions."""
+def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.ndarray], list[int | None]]:
+    """The task of a record file, and each episode's actions and digest."""
     path = file.with_suffix(".npz")
     if not path.exists():
         raise InputError(f"{file} cannot be replayed: its actions belong in {path.name}, which is not there.")
@@ -83,6 +90,9 @@ def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.nd
         task = TypeAdapter(Task).validate_json(str(arrays["task"]))
         rows = arrays["actions"].astype(np.float32)
         actions = split_episodes(rows, arrays["offsets"], path)
+        digests = arrays["digests"].reshape(-1).tolist() if arrays["version"] > 1 else [None] * len(actions)
+        if len(digests) != len(actions):
+            raise InputError(f"{path} has actions for {len(actions)} episodes, and {len(digests)} digests.")
     except (KeyError, TypeError, ValueError, ValidationError) as error:
         raise InputError(f"{path} was not written by seedrace, so its simulator is unknown.") from error
     if len(actions) != episodes:
@@ -98,4 +108,4 @@ def _open(file: Path, episodes: int, env: str | None) -> tuple[Batch, list[np.nd
         raise InputError(
             f"{path} has actions {list(rows.shape)}; {task.env} takes {len(batch.action_low)} a step."
         )
-    return batch, actions
+    return batch, actions, digests

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from seedrace.trainers.grpo.collector import Episode
     from seedrace.trainers.grpo.tasks import Task
 
-VERSION = 1
+VERSION = 2
+"""Of the .npz files. Those of version 1 have no `digests`."""
 FOLDERS = ("successes", "failures")
 MAX_RECORD_BYTES = 256 * 2**20
 _NAME = re.compile(r"it(\d+)(?:-rank(\d+))?")
@@ -78,9 +79,7 @@ class RolloutStore:
             kept = [(member, episode) for member, episode in members if episode.outcome.success == success]
             if kept and self.params.keep in (name, "all"):
                 # The records come last: once they exist, so do the actions.
-                files[self.folder / name / f"{stem}.npz"] = self._pack(
-                    [episode.actions for _, episode in kept]
-                )
+                files[self.folder / name / f"{stem}.npz"] = self._pack([episode for _, episode in kept])
                 records = [_record(iteration, updates, *pair) for pair in kept]
                 files[self.folder / name / f"{stem}.json"] = json.dumps(records).encode()
         room = self.params.max_size // self.world_size - sum(map(len, files.values()))
@@ -94,12 +93,14 @@ class RolloutStore:
             partial.replace(path)
         return True
 
-    def _pack(self, actions: list[np.ndarray]) -> bytes:
+    def _pack(self, episodes: Sequence["Episode"]) -> bytes:
+        actions = [episode.actions for episode in episodes]
         np.savez(
             content := io.BytesIO(),
             version=VERSION,
             task=json.dumps(asdict(self.task)),
             actions=np.concatenate(actions),
+            digests=np.array([episode.outcome.digest for episode in episodes], np.uint64),
             offsets=np.cumsum([0, *map(len, actions)]),
         )
         return content.getvalue()

@@ -1,0 +1,46 @@
+"""A trained policy for use elsewhere: ONNX, and weights to train on from."""
+
+import copy
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seedrace.envs.batch import Batch
+from seedrace.trainers.grpo import samples, saving
+from seedrace.trainers.grpo.policy import Policy
+from seedrace.trainers.grpo.seeding import evaluation_seeds
+from seedrace.trainers.onnx_export import export_onnx
+
+
+def export(policy: Policy, batch: Batch, folder: Path) -> dict[str, Any]:
+    """policy.onnx goes from raw observations to actions in the environment's units."""
+    saving.save_policy(policy, folder)
+    policy, inputs = copy.deepcopy(policy).cpu(), policy.inputs
+    batch.reset(evaluation_seeds(0, 4))
+    examples = samples.upload_parts(inputs.observe(batch, np.arange(4)), policy.device)
+    vectors = [
+        span | {"input": name}
+        for name in inputs.vectors
+        for span in _spans({part: math.prod(batch.shapes[part]) for part in inputs.sources[name]})
+    ]
+    images = [
+        {"name": inputs.sources[name][0], "input": name, "shape": list(inputs.shapes[name]), "dtype": "uint8"}
+        for name in inputs.images
+    ]
+    return export_onnx(policy, examples, "actions", folder / "policy.onnx") | {
+        "observation_layout": vectors,
+        "images": images,
+        "action_layout": _spans(batch.action_layout),
+        "execute": policy.execute,
+    }
+
+
+def _spans(sizes: Mapping[str, int]) -> list[dict[str, Any]]:
+    ends = np.cumsum(list(sizes.values())).tolist()
+    return [
+        {"name": name, "start": end - size, "size": size}
+        for (name, size), end in zip(sizes.items(), ends, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""LeRobot's ACT checkpoints and datasets, read and written without importing LeRobot."""
