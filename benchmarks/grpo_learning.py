@@ -19,6 +19,7 @@ from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext
 
 SWEEP = Path(__file__).parents[1] / "tune_configs" / "grpo_stack_blocks.yaml"
+SUCCESS = ("bc/success", "eval/success")
 
 
 def train(params: GrpoParams, iterations: int, seed: int) -> dict[str, float]:
@@ -26,11 +27,14 @@ def train(params: GrpoParams, iterations: int, seed: int) -> dict[str, float]:
     with TemporaryDirectory() as folder:
         run = RunContext(seed=seed, iterations=iterations, folder=Path(folder), cache=Path(folder))
         with closing(GrpoTrainer(params, run)) as trainer:
-            reports = [trainer.step() for _ in range(iterations)]
+            reports = []
+            for iteration in range(1, iterations + 1):
+                reports.append(report := trainer.step())
+                if held_out := {name: report[name] for name in SUCCESS if name in report}:
+                    show(f"seed {seed}, iteration {iteration}", held_out)
             minutes = (time.process_time() - began) / 60
             fresh = trainer.evaluate(seed=1)["eval/success"]
     curve = [report["eval/success"] for report in reports if "eval/success" in report]
-    print(f"seed {seed}, every {params.eval.every} iterations:", *(f"{value:.2f}" for value in curve))
     return {
         "bc/success": reports[0]["bc/success"],
         "eval/success": curve[-1],

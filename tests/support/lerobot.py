@@ -1,8 +1,7 @@
 """The real LeRobot, as the oracle: it writes checkpoints and datasets, and runs what seedrace exports."""
 
-import functools
+import importlib
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,19 +22,16 @@ SHAPES = {
 }
 
 
-@functools.cache
-def lerobot():
+def import_lerobot():
+    """Beside Isaac Lab's transformers, an unrelated policy fails to import and takes ACT with it."""
     pytest.importorskip("lerobot")
-    # Beside Isaac Lab's transformers, an unrelated policy fails to import and takes ACT with it.
     hidden, sys.modules["transformers"] = sys.modules.get("transformers"), None
     try:
-        pass
+        importlib.import_module("lerobot.policies.factory")
     finally:
         del sys.modules["transformers"]
         if hidden:
             sys.modules["transformers"] = hidden
-
-    return SimpleNamespace(**locals())
 
 
 def frame_of(observation):
@@ -46,6 +42,9 @@ def frame_of(observation):
 
 def write_dataset(folder, kind):
     """`kind` is image or video. Returns its statistics."""
+    import_lerobot()
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
     features = {
         name: {"dtype": kind, "shape": (*shape[1:], 3), "names": ["height", "width", "channels"]}
         for name, shape in SHAPES.items()
@@ -54,9 +53,7 @@ def write_dataset(folder, kind):
     features |= {
         name: {"dtype": "float32", "shape": (2,), "names": None} for name in ("observation.state", "action")
     }
-    dataset = lerobot().LeRobotDataset.create(
-        "local/walk", 30, features, root=folder, use_videos=kind == "video"
-    )
+    dataset = LeRobotDataset.create("local/walk", 30, features, root=folder, use_videos=kind == "video")
     for seen, actions in record(Seeing()):
         for observation, action in zip(seen, actions, strict=True):
             dataset.add_frame(frame_of(observation) | {"action": action, "task": "walk"})
@@ -66,38 +63,43 @@ def write_dataset(folder, kind):
 
 
 def write_act(folder, statistics, shapes=SHAPES, modes=None, **changes):
-    real = lerobot()
+    import_lerobot()
+    from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+    from lerobot.policies.act.modeling_act import ACTConfig, ACTPolicy
+    from lerobot.policies.factory import make_pre_post_processors
+
     kinds = {"observation.state": "STATE", "observation.environment_state": "ENV"}
     sizes = {"chunk_size": 4, "n_action_steps": 2, "dim_model": 16, "n_heads": 2, "dim_feedforward": 24}
-    config = real.ACTConfig(
+    config = ACTConfig(
         input_features={
-            name: real.PolicyFeature(real.FeatureType(kinds.get(name, "VISUAL")), shape)
+            name: PolicyFeature(FeatureType(kinds.get(name, "VISUAL")), shape)
             for name, shape in shapes.items()
         },
-        output_features={"action": real.PolicyFeature(real.FeatureType.ACTION, (2,))},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (2,))},
         pretrained_backbone_weights=None,
         device="cpu",
         **sizes | {"n_encoder_layers": 2, "n_vae_encoder_layers": 1, "latent_dim": 4} | changes,
     )
-    config.normalization_mapping |= {
-        kind: real.NormalizationMode(mode) for kind, mode in (modes or {}).items()
-    }
+    config.normalization_mapping |= {kind: NormalizationMode(mode) for kind, mode in (modes or {}).items()}
     torch.manual_seed(0)
-    policy = real.ACTPolicy(config)
+    policy = ACTPolicy(config)
     for name, tensor in policy.state_dict().items():
         if tensor.ndim == 1:  # Norms and biases start as 0 or 1, which would hide a mistake in them.
             tensor += 0.2 * torch.rand_like(tensor) - 0.1 * ("var" not in name)
     policy.save_pretrained(folder)
-    for processor in real.make_pre_post_processors(config, dataset_stats=statistics):
+    for processor in make_pre_post_processors(config, dataset_stats=statistics):
         processor.save_pretrained(folder)
     return policy
 
 
 def actions_of(folder, frame):
     """The chunk that LeRobot gives, loading `folder` strictly and with its own processors."""
-    real = lerobot()
-    policy = real.ACTPolicy.from_pretrained(folder, strict=True)
-    before, after = real.make_pre_post_processors(policy.config, pretrained_path=str(folder))
+    import_lerobot()
+    from lerobot.policies.act.modeling_act import ACTPolicy
+    from lerobot.policies.factory import make_pre_post_processors
+
+    policy = ACTPolicy.from_pretrained(folder, strict=True)
+    before, after = make_pre_post_processors(policy.config, pretrained_path=str(folder))
     tensors = {
         name: torch.from_numpy(np.moveaxis(part, 2, 0) / np.float32(255) if part.ndim == 3 else part)[None]
         for name, part in frame.items()

@@ -65,7 +65,7 @@ def test_every_action_lies_in_its_space_and_replays(tmp_path, name):
 
 
 def test_only_the_episodes_that_begin_with_inf_are_unhealthy(tmp_path):
-    report, (warning,) = run(tmp_path, walk(on_reset="sometimes inf") | {"groups": 16, "eval": {}})
+    report, (warning,) = run(tmp_path, walk(on_reset="sometimes inf") | {"groups": 40, "eval": {}})
     starts = [Walk().reset(seed=seed)[0][0] for seed in range(1_000_000, 1_000_032)]
     assert 0 < report["eval/unhealthy"] == np.mean(np.array(starts) > 0.5)
     assert math.isfinite(report["eval/return"] + report["train/policy_loss"])
@@ -123,7 +123,8 @@ def test_noise_follows_a_list_or_each_actions_spread(tmp_path):
     np.savez(tmp_path / "shown.npz", observations=seen, actions=actions)
     cloned = {"action_scale": "spread", "cloning": {"demonstrations": "shown.npz", "updates": 1}}
     for change, expected in (({"noise": [0.1, 5]}, [0.1, 5]), (cloned, 0.2 * actions.std(axis=(0, 1)))):
-        assert plan(params := walk("Unbounded") | change, base=tmp_path).warnings == []
+        params = walk("Unbounded") | change
+        assert plan(params, base=tmp_path).warnings == []
         (trainer := make_trainer(tmp_path, params)).step()
         first = trainer.collector.play([Start(1)] * 128, trainer.params.noise, np.random.default_rng(0))
         assert np.std([episode.actions[0] for episode in first], axis=0) == pytest.approx(expected, rel=0.2)

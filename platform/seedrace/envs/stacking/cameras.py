@@ -7,6 +7,8 @@ from seedrace.envs.rendering import choose_back_end
 from seedrace.envs.stacking import scene
 
 MAX_SIZE = 1024
+_HIDDEN = 3
+"""MuJoCo draws the groups 0 to 2."""
 
 
 class HandCameras:
@@ -17,10 +19,10 @@ class HandCameras:
         self._model = model = scene.build_model()
         model.vis.global_.offheight = model.vis.global_.offwidth = size
         model.vis.map.znear = 0.003
-        # Shadows, multisampling, finely divided shapes and the sky take 99% of a frame's time.
-        quality = model.vis.quality
-        quality.shadowsize, quality.offsamples = 0, 0
-        quality.numslices, quality.numstacks, quality.numquads = 8, 4, 1
+        # Shadows, multisampling, the sky and the arms' round links would take 99% of a frame's time.
+        model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
+        model.vis.quality.numquads = 1
+        model.geom_group[model.geom_type != int(mujoco.mjtGeom.mjGEOM_BOX)] = _HIDDEN
         self._data, self._size = mujoco.MjData(model), size
         self._renderer = mujoco.Renderer(model, size, size)
         for effect in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):

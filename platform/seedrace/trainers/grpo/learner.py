@@ -136,7 +136,8 @@ class Learner:
             (sums[0] + self.params.kl_coef * sums[1]).backward()
             totals += torch.cat([sums.detach(), mask.sum()[None]])
         average([totals, *gradients])
-        torch._foreach_div_(gradients, totals[-1])
-        torch.nn.utils.clip_grad_norm_(self.weights, self.params.max_grad_norm)
+        # From a sum over steps to a mean, and down to the largest norm, in one pass.
+        norm = torch.nn.utils.get_total_norm(gradients) / totals[-1]
+        torch._foreach_mul_(gradients, (self.params.max_grad_norm / (norm + 1e-6)).clamp(max=1) / totals[-1])
         self.optimiser.step()
         return totals
