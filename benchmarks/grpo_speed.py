@@ -33,7 +33,7 @@ BARE, ONE, TWO, SYNC = "bare mj_step", "collector, 1 thread", "collector, 2 thre
 def collector(trainer: GrpoTrainer, threads: int) -> Callable[[], list[Episode]]:
     params = trainer.params
     starts = [Start(seed) for seed in range(params.groups) for _ in range(params.group_size)]
-    player = Collector(StackTwoBlocks(threads=threads), trainer.policy, params.executed, params.num_envs)
+    player = Collector(StackTwoBlocks(threads=threads), trainer.policy, params.num_envs)
 
     def collect() -> list[Episode]:
         torch.set_num_threads(threads)  # As in a run with that many CPUs.

@@ -84,7 +84,7 @@ def normalised(wrapper, frozen=False):
 
 
 class Seeing(Walk):
-    """Two cameras that show the position, one of them with channels first, named as RoboEval names them."""
+    """Two cameras that show the position and the time, one of them with channels first."""
 
     observation_space = Dict(
         proprioception=Box(-np.inf, np.inf, (2,)),
@@ -97,7 +97,7 @@ class Seeing(Walk):
         def picture(height, width):
             down, across = np.mgrid[-2 : 2 : height * 1j, -2 : 2 : width * 1j]
             spot = np.exp(-((down - self.x[0]) ** 2) - (across - self.x[1]) ** 2)
-            return (spot[..., None] * [250, 120, 30]).astype(np.uint8)
+            return (spot[..., None] * [250, 120, 30] + [0, 0, 25 * self.t]).astype(np.uint8)
 
         head = picture(40, 64).transpose(2, 0, 1)
         return {"proprioception": self.x.astype("f"), "rgb_head": head, "wrist": picture(32, 32)}

@@ -147,9 +147,9 @@ def test_successes_and_failures_are_kept_apart_and_can_be_left_out(tmp_path):
 
 @pytest.mark.slow
 def test_the_oldest_iterations_make_room_and_repeated_ones_are_replaced(tmp_path):
-    params = POINT | {"rollouts": {"keep": "all", "max_size": "20KiB"}}
+    params = POINT | {"rollouts": {"keep": "all", "max_size": "23KiB"}}
     store(tmp_path, params, 11)
-    assert sum(file.stat().st_size for file in tmp_path.rglob("it*")) <= 20 * 1024
+    assert sum(file.stat().st_size for file in tmp_path.rglob("it*")) <= 23 * 1024
     assert summarise(find_files(tmp_path))["iterations"] == [9, 10, 11]
     store(tmp_path, params, 2)
     assert summarise(find_files(tmp_path))["iterations"] == [1, 2]
@@ -158,7 +158,7 @@ def test_the_oldest_iterations_make_room_and_repeated_ones_are_replaced(tmp_path
 def test_an_iteration_over_the_cap_is_not_stored_and_says_so(tmp_path):
     store(tmp_path, POINT | {"rollouts": {"keep": "all", "max_size": 100}}, 1, notices=(notices := []))
     assert not list(tmp_path.rglob("it*"))
-    assert "rollouts.max_size" in notices[0].text
+    assert any("rollouts.max_size" in notice.text for notice in notices)
 
 
 def test_the_real_sample(test_data, sweep):
