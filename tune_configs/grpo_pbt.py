@@ -6,14 +6,14 @@ import seedrace.tune
 
 Grpo = seedrace.tune.trainable(
     "grpo",
-    iterations=12,
+    iterations=9,
     params={"env": "InvertedPendulum-v5", "max_steps": 200, "groups": 4, "eval.every": 1, "eval.episodes": 4},
 )
 learning_rate = tune.loguniform(1e-4, 3e-2)
 
 results = tune.Tuner(
     Grpo,
-    param_space={"learning_rate": learning_rate, "seed": tune.grid_search([0, 1, 2, 3])},
+    param_space={"learning_rate": learning_rate, "seed": tune.grid_search([0, 1, 2])},
     tune_config=tune.TuneConfig(
         metric="eval/return",
         mode="max",
@@ -21,6 +21,7 @@ results = tune.Tuner(
             time_attr="training_iteration",
             perturbation_interval=3,
             hyperparam_mutations={"learning_rate": learning_rate},
+            quantile_fraction=0.34,
             synch=True,
         ),
         reuse_actors=True,

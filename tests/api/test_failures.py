@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.servers import can_mount
+from tests.support.servers import can_mount, is_alive, wait_until
 from tests.support.sweeping import Sweep, as_json, mlflow_runs, runs_of
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
@@ -42,6 +42,9 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
     )
     assert "the robot fell over" in runs["c02-s1"]["failure"]
     assert "_misbehave" in (sweep.out / "runs/c05-s1/output.log").read_text()
+    children = [int(file.name.partition("-")[2]) for file in sweep.out.glob("runs/*/files/child-*")]
+    assert len(children) == 4
+    wait_until(lambda: not any(map(is_alive, children)), "the forked children to end")
     _, mirrored = mlflow_runs(result["mlflow"])
     cut = "c05-s0"  # It trained while its sibling hung. The others may be cut before they have a worker.
     assert [mirrored[key].info.status for key in ("c00-s0", cut, "c02-s1")] == [
@@ -70,6 +73,12 @@ def test_a_bug_that_every_run_hits_stops_the_sweep_until_it_is_mended(tmp_path, 
     result = sweep.run()
     assert result["leader"] == "c29"
     assert {run["state"] for run in runs_of(result).values()} == {"finished", "cut"}
+
+
+def test_retry_failed_lets_a_config_that_went_out_win(tmp_path, on_head):
+    cases = [{"quality": 1}, {"quality": 2, "fault": "raise_once"}]
+    sweep = Sweep(tmp_path, on_head, search={"case": {"cases": cases}}, seeds=1, resources={"cpu": 8})
+    assert (sweep.run()["leader"], sweep.run("--retry-failed")["leader"]) == ("c00", "c01")
 
 
 def test_a_metric_that_is_never_reported_stops_the_sweep_and_can_be_corrected(tmp_path, on_head):

@@ -73,6 +73,12 @@ def can_mount():
     return shutil.which("unshare") and subprocess.run(command, capture_output=True).returncode == 0
 
 
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def kill_tree(pid):
     with suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)

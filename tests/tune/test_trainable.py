@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import ray
 from ray import tune
+from ray.tune.logger import TBXLoggerCallback
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
 import seedrace
@@ -42,6 +43,18 @@ def tuner(trainable, folder, space, run=None, **settings):
     )
 
 
+class Results(tune.Callback):
+    def __init__(self):
+        self.by_trial, self.configs, self.errors = {}, {}, []
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.by_trial.setdefault(str(trial), []).append(dict(result))
+        self.configs[str(trial)] = trial.config
+
+    def on_trial_error(self, iteration, trials, trial, **info):
+        self.errors.append(str(trial))
+
+
 def trace(file):
     return [json.loads(line) for line in file.read_text().splitlines()]
 
@@ -71,11 +84,16 @@ BUILT_IN = {
 }
 
 
-@pytest.mark.parametrize("trainer", BUILT_IN)
-def test_a_learning_rate_that_pbt_mutates_is_in_force_afterwards(tmp_path, trainer):
+def built_in(trainer):
+    """(tiny params, the key of a learning rate, the metric that reports it)."""
     if trainer == "isaaclab_ppo" and not find_spec("isaaclab"):
         pytest.skip("the isaac extra is not installed")
-    params, key, metric = BUILT_IN[trainer]
+    return BUILT_IN[trainer]
+
+
+@pytest.mark.parametrize("trainer", BUILT_IN)
+def test_a_learning_rate_that_pbt_mutates_is_in_force_afterwards(tmp_path, trainer):
+    params, key, metric = built_in(trainer)
     pbt = PopulationBasedTraining(
         time_attr="training_iteration",
         perturbation_interval=2,
@@ -85,8 +103,9 @@ def test_a_learning_rate_that_pbt_mutates_is_in_force_afterwards(tmp_path, train
     )
     trainable = tune.with_resources(seedrace.tune.trainable(trainer, iterations=3, params=params), {"cpu": 1})
     space = {key: tune.grid_search([1e-4, 1e-3])}
-    grid = tuner(trainable, tmp_path, space, scheduler=pbt, metric=metric, mode="max").fit()
-    clone, parent = (list(result.metrics_dataframe[metric]) for result in grid)
+    seen = Results()
+    tuner(trainable, tmp_path, space, {"callbacks": [seen]}, scheduler=pbt, metric=metric, mode="max").fit()
+    clone, parent = ([result[metric] for result in seen.by_trial[name]] for name in sorted(seen.by_trial))
     assert (clone, parent) == (pytest.approx([1e-4, 1e-4, 5e-4]), pytest.approx([1e-3] * 3))
 
 
@@ -142,16 +161,35 @@ def test_two_workers_train_together_and_survive_a_failure(tmp_path):
     assert [line["iteration"] for line in lines if line["rank"] == 0].count(1) == 1
 
 
-def test_grpo_trains_under_a_torch_trainer(tmp_path):
-    loop = seedrace.tune.train_loop("grpo", iterations=2, params=POINT)
-    result = torch_trainer(loop, tmp_path, {"seed": 0, "eval": {"episodes": 2}}).fit()
-    assert result.metrics["done"] and result.metrics["train/env_steps"] == 2 * 2 * 4 * 4 * 8
+@pytest.mark.parametrize("trainer", BUILT_IN)
+def test_a_built_in_trainer_trains_on_two_workers(tmp_path, trainer):
+    params, key, metric = built_in(trainer)
+    loop = seedrace.tune.train_loop(trainer, iterations=2, params=params)
+    result = torch_trainer(loop, tmp_path, {"seed": 1, key: 7e-4}).fit()
+    assert (result.metrics["training_iteration"], result.metrics[metric]) == (2, pytest.approx(7e-4))
+    assert json.loads(Path(result.checkpoint.path, "seedrace-run.json").read_text())["seed"] == 1
 
 
 def test_the_pbt_example_runs(tmp_path, on_head):
     command = [sys.executable, ROOT / "tune_configs/grpo_pbt.py"]
     printed = subprocess.run(command, env=on_head, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert Path(printed.stdout.rpartition("checkpoint: ")[2].strip(), "policy.safetensors").is_file()
+
+
+def test_a_sweeps_trials_are_its_runs_to_tunes_callbacks(tmp_path):
+    cases = [{"quality": 1}, {"quality": 2}, {"fault": "raise"}]
+    sweep = {"trainer": "toys:Toy", "iterations": 6, "seeds": 2, "search": {"case": {"cases": cases}}}
+    sweep |= {"params": {"noise": 0, "note": "s3://me:hunter2@bucket"}, "resources": {"cpu": 8}}
+    seen = Results()
+    result = seedrace.run(sweep, tmp_path, progress=False, callbacks=[seen, TBXLoggerCallback()])
+    assert (result.leader, seen.errors) == ("c01", ["c02-s0"])
+    assert seen.configs["c01-s1"] == {"noise": 0, "note": "s3://***@bucket", "quality": 2, "seed": 1}
+    for run in ("c01-s0", "c01-s1"):  # One waited at the rung, and one went on in place.
+        reported = [(each["training_iteration"], each["score"]) for each in seen.by_trial[run]]
+        assert reported == [(iteration, 2 * iteration / 6) for iteration in range(1, 7)]
+        assert list(tmp_path.glob(f"tune/*/{run}/events.out.tfevents.*"))
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
+    assert not any("seedrace" in each for results in seen.by_trial.values() for each in results)
 
 
 def test_mistakes_are_named(tmp_path):

@@ -102,7 +102,7 @@ class SweepSession:
 
         def say(text: str) -> None:
             if self._launch.stream and not self._shown:
-                self._display.__exit__()  # Takes the live table away.
+                self._display.close()
                 self._shown = self._result()
                 with suppress(OSError):
                     show(console_on(self._launch.stream), result_view(self._shown))

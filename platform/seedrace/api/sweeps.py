@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -131,12 +131,13 @@ def _check_trainable(record: SweepRecord) -> None:
     plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
 
 
-def stop(out: Out) -> Result:
+def stop(out: Out, say: Callable[[str], None]) -> Result:
     """Ask the driver to checkpoint and end, and wait until it has."""
     store = Store(out)
     read_header(store)
     if holder := live_holder(store):
         request_stop(store, holder)
+        say("Waiting for each run to end its iteration and save. `seedrace status` shows which are saving.")
         while (latest := live_holder(store)) and latest.token == holder.token:
             time.sleep(0.2)
     return read_status(store)

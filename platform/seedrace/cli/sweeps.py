@@ -162,5 +162,5 @@ def stop(folder: Folder, as_json: Json = False) -> None:
     from seedrace.report.terminal import progress_line
 
     with output(as_json) as out:
-        result = sweeps.stop(folder)
+        result = sweeps.stop(folder, lambda text: print(text, file=out.for_people, flush=True))
         out.print(result, [progress_line(result)])

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 import tempfile
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +33,14 @@ OBJECT_STORE_BYTES = 256 << 20
 """Only small messages pass through it."""
 
 
+HEAD_PATIENCE_SECONDS = 40
+"""For a fault-tolerant head to return. After 60 s Ray itself would end the driver's process."""
+
+
+class HeadLost(BaseException):
+    """Not an Exception, because Tune cleans up after those with calls that would wait for the head."""
+
+
 @dataclass
 class Cluster:
     cwd: Path = field(default_factory=Path.cwd)
@@ -40,6 +49,17 @@ class Cluster:
     user_environment: dict[str, str | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _cards: dict[str, list[int | None]] = field(default_factory=dict)
+
+    def check_head(self) -> None:
+        """Raises HeadLost. Any call to a dead GCS blocks, and cannot be interrupted."""
+        deadline = time.monotonic() + (0 if self.embedded else HEAD_PATIENCE_SECONDS)
+        while True:
+            try:
+                return _connect_to(ray.get_runtime_context().gcs_address)
+            except OSError as error:
+                if time.monotonic() > deadline:
+                    raise HeadLost(f"its head (the GCS) has stopped answering: {error}") from None
+                time.sleep(1)
 
     def nodes(self, *, measure_cards: bool) -> list[Node]:
         live = []
@@ -71,7 +91,7 @@ class Cluster:
 
 def _measure(gpus: int) -> list[int | None]:
     """NVML lists every card, also those that the node's Ray was told not to use."""
-    return card_sizes((ray_internals.node_gpu_ids() or list(map(str, range(gpus))))[:gpus])
+    return card_sizes(ray_internals.node_gpu_ids(gpus))
 
 
 def on_node(node_id: str, function: Any, *arguments: Any, in_place: bool = True) -> Any:
@@ -80,6 +100,11 @@ def on_node(node_id: str, function: Any, *arguments: Any, in_place: bool = True)
         return function(*arguments)
     task = ray.remote(num_cpus=0, label_selector={NODE_LABEL: node_id})(function)
     return ray.get(task.remote(*arguments), timeout=60)
+
+
+def held_gpu_ids() -> list[str]:
+    """In a worker: those that Ray assigned to it."""
+    return list(map(str, ray.get_gpu_ids())) if ray.is_initialized() else []
 
 
 def can_reach(out: str) -> bool:
@@ -94,7 +119,7 @@ def connect(address: str | None) -> Iterator[Cluster]:
     try:
         with _joined(address) as cluster:
             yield cluster
-    except (ray.exceptions.RayError, TuneError) as error:
+    except (ray.exceptions.RayError, TuneError, HeadLost) as error:
         traceback.print_exc()
         cause = str(error).strip().splitlines()[-1].rstrip(".")
         raise SeedraceError(
@@ -139,13 +164,17 @@ def _check_address(address: str) -> None:
     if address == "auto":
         return
     try:
-        parts = urlsplit(f"//{address}")
-        socket.create_connection((parts.hostname, parts.port or 6379), timeout=10).close()
+        _connect_to(address)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Ray head answers at {address} ({error}). Start one, or leave out --address and "
             "RAY_ADDRESS to run on this machine."
         ) from None
+
+
+def _connect_to(address: str) -> None:
+    parts = urlsplit(f"//{address}")
+    socket.create_connection((parts.hostname, parts.port or 6379), timeout=10).close()
 
 
 @contextmanager

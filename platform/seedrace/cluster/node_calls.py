@@ -8,7 +8,6 @@ from typing import Any
 import ray
 
 from seedrace import offline
-from seedrace.cluster import ray_internals
 from seedrace.cluster.connection import Cluster
 from seedrace.cluster.resources import NODE_LABEL, ResourceRequest
 
@@ -57,16 +56,6 @@ def hosts(cluster: Cluster) -> list[Host]:
         if node["Alive"]
     ]
     return sorted(found, key=lambda host: (not host.has_driver, host.name))
-
-
-def node_gpu_ids(count: int) -> list[str]:
-    """In a call: those that the node's Ray hands out."""
-    return (ray_internals.node_gpu_ids() or list(map(str, range(count))))[:count]
-
-
-def held_gpu_ids() -> list[str]:
-    """In a call: those of its request."""
-    return list(map(str, ray.get_gpu_ids()))
 
 
 def call_all(cluster: Cluster, calls: Sequence[Call], seconds: float) -> list[Any]:

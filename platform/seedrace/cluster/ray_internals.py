@@ -36,9 +36,10 @@ def private_head() -> Iterator[None]:
         yield
 
 
-def node_gpu_ids() -> list[str] | None:
-    """CUDA_VISIBLE_DEVICES as this node's Ray was started with it."""
-    return ray._private.worker.global_worker.original_visible_accelerator_ids.get("GPU")
+def node_gpu_ids(count: int) -> list[str]:
+    """Those of the `count` GPUs that this node's Ray hands out, by its own CUDA_VISIBLE_DEVICES."""
+    visible = ray._private.worker.global_worker.original_visible_accelerator_ids.get("GPU")
+    return (visible or list(map(str, range(count))))[:count]
 
 
 def kuberay_config(name: str, namespace: str) -> Mapping[str, Any]:
@@ -100,6 +101,11 @@ class TuneControls:
         for group in self._warm.keys() | counts.keys():
             self._controller._actor_cache.increase_max(group, counts.get(group, 0) - self._warm.get(group, 0))
         self._warm = dict(counts)
+
+    def is_placed(self, trial: Any) -> bool:
+        """Whether a pending trial has its resources, and waits only for its process to start."""
+        actor = self._controller._trial_to_actor.get(trial)
+        return actor is not None and self._controller._actor_manager.is_actor_started(actor)
 
     def withdraw(self, trial: Any) -> None:
         """End a trial that never started. Tune would go on counting it as staged."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from seedrace.cluster.connection import Cluster
-from seedrace.cluster.node_calls import Call, Host, Lost, call_all, node_gpu_ids
+from seedrace.cluster.node_calls import Call, Host, Lost, call_all
+from seedrace.cluster.ray_internals import node_gpu_ids
 from seedrace.doctor import gpus, ranks, software
 from seedrace.doctor.checks import Check
 from seedrace.doctor.folder import Scratch

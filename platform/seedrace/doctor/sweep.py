@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.cluster import resources
-from seedrace.cluster.connection import Cluster
+from seedrace.cluster.connection import Cluster, held_gpu_ids
 from seedrace.cluster.gpu import Card, open_device
-from seedrace.cluster.node_calls import Call, Host, Lost, call_all, held_gpu_ids
+from seedrace.cluster.node_calls import Call, Host, Lost, call_all
 from seedrace.doctor.checks import Check, describe
 from seedrace.doctor.nodes import Needs, lost
 from seedrace.doctor.trial import Measurements, measure

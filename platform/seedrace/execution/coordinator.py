@@ -2,18 +2,17 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from seedrace.errors import InputError, SeedraceError, suggest
 from seedrace.execution import failures
-from seedrace.execution.memory import MemoryPressure
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
+from seedrace.execution.retries import Retries
 from seedrace.race import scheduling
 from seedrace.race.runs import Run
-from seedrace.record.events import Failure, Noted, Proposed, Released, Reported, RunKey, Saved, Started
+from seedrace.record.events import Failure, Noted, Proposed, Released, Reported, Saved, Started
 from seedrace.record.recorder import Recorder
 from seedrace.record.state import RunLog, key_of
 from seedrace.spec.sweep import Sweep
@@ -48,12 +47,11 @@ class Coordinator:
         """`sweep` still has its credentials, which the record's copy has not."""
         self._sweep, self._recorder = sweep, recorder
         self._record, self._race = recorder.record, recorder.record.race
-        self._retries: Counter[RunKey] = Counter()
+        self._retries = Retries(sweep.retries)
         self._false_starts = 0
         self._first_runs: dict[Run, None] = {}
         self._failed: dict[int, Failure] = {}
         self._has_trained = False
-        self._memory = MemoryPressure()
         self.attempts: dict[str, Attempt] = {}
         """By trial, from its suggestion to its end."""
         self.has_new_decisions = False
@@ -80,7 +78,7 @@ class Coordinator:
 
     def next_run(self) -> Run | None:
         """The run that the race wants most, of those with no trial."""
-        if self.stopping or self.is_over or len(self.attempts) >= self._memory.limit:
+        if self.stopping or self.is_over or len(self.attempts) >= self._retries.limit:
             return None
         taken = {attempt.run for attempt in self.attempts.values()}
         speculative = (self._race.run(*key) for key in scheduling.speculative(self._race))
@@ -139,7 +137,7 @@ class Coordinator:
                 if (at_a_rung and finite) or scheduling.is_overdue(self._race):
                     self._decide(attempt.run.config)
             case Saved():
-                del self._retries[message.run]
+                self._retries.saved(attempt.run)
                 self._recorder.add(message)
             case Noted():
                 self._recorder.add(message)
@@ -160,7 +158,7 @@ class Coordinator:
         attempt = self.attempts[trial]
         if not attempt.released and (reason is not None or attempt.started):
             self._retry(attempt, Retry(reason or "its trial was stopped"))
-        self._memory.forget(attempt.run)
+        self._retries.ended(attempt.run)
         del self.attempts[trial]
 
     def signals(self, *, has_room: bool) -> Iterator[tuple[str, StopSignal]]:
@@ -202,7 +200,7 @@ class Coordinator:
         saved = self._log(run).checkpoints
         attempt.started, attempt.reported_at, self._false_starts = True, started.time, 0
         attempt.clock_origin = time.monotonic() - (saved[-1].seconds if saved else 0)
-        self._memory.place(run, node=started.device.partition(" ")[0])
+        self._retries.started(run, node=started.device.partition(" ")[0])
         # A config on its second try is not watched, so that bad configs cannot stop the sweep for ever.
         if len(self._first_runs) < failures.WATCHED_RUNS and run.config not in self._record.reopened:
             self._first_runs[run] = None
@@ -218,41 +216,42 @@ class Coordinator:
                 self._recorder.add(Noted(key_of(run), started.iteration, "shared_gpu", started.device))
 
     def _retry(self, attempt: Attempt, retry: Retry) -> None:
-        run, key = attempt.run, key_of(attempt.run)
+        run = attempt.run
         if not attempt.started:
             attempt.released, self._false_starts = True, self._false_starts + (attempt.signal is None)
             if self._false_starts >= FALSE_STARTS:
                 self.fail(SeedraceError(f"Workers die as they start: {failures.last_lines(retry.reason)}"))
             return
         failure = None if attempt.signal or self.stopping else self._blame(attempt, retry)
-        saved = self._log(run).checkpoints
-        kept = saved[-1].iteration if saved else 0
-        if self.stopping and run.state == "running" and run.iteration > kept:
-            self.warn(
-                f"{self._record.run_id(run)} was stopped before it could save, so iterations {kept + 1} to "
-                f"{run.iteration} were lost, and will be trained again."
-            )
-        self._release(attempt, Released(key, "failed" if failure else "pending", time.time(), failure))
+        self._release(
+            attempt, Released(key_of(run), "failed" if failure else "pending", time.time(), failure)
+        )
 
     def _blame(self, attempt: Attempt, retry: Retry) -> Failure | None:
         """None while the run deserves another try."""
-        run, sweep = attempt.run, self._sweep
-        if sweep.timeout and time.monotonic() - attempt.clock_origin > sweep.timeout:
-            return failures.timed_out(sweep.timeout)
+        run, timeout = attempt.run, self._sweep.timeout
+        if timeout and time.monotonic() - attempt.clock_origin > timeout:
+            return failures.timed_out(timeout)
+        if retry.cause == "restore":
+            if not self._retries.may_restore_again(run):
+                self.fail(failures.of_restore(self._record.run_id(run), retry.reason))
+            return None
         if failures.is_memory_kill(retry.reason):
-            if self._memory.killed(run, running=len(self.attempts)):
-                return failures.out_of_memory()
             self.warn(
                 "Ray ended runs when their node ran low on memory. They were tried again, fewer at once."
             )
-            return None
-        self._retries[key_of(run)] += 1
-        tries = self._retries[key_of(run)]
-        if retry.cause == "restore":
-            if tries > min(1, sweep.retries):
-                self.fail(failures.of_restore(self._record.run_id(run), retry.reason))
-            return None
-        return failures.worker_died(tries, retry.reason) if tries > sweep.retries else None
+            return self._retries.after_memory_kill(run, running=len(self.attempts))
+        return self._retries.after_death(run, retry.reason)
+
+    def _warn_of_loss(self, run: Run) -> None:
+        saved = self._log(run).checkpoints
+        kept = saved[-1].iteration if saved else 0
+        if run.state == "pending" and run.iteration > kept:
+            why = "was stopped before it could save" if run.can_pause else "cannot save"
+            self.warn(
+                f"{self._record.run_id(run)} {why}, so iterations {kept + 1} to {run.iteration} were lost "
+                "when the sweep stopped."
+            )
 
     def _release(self, attempt: Attempt, released: Released) -> None:
         run = attempt.run
@@ -263,6 +262,8 @@ class Coordinator:
         attempt.released = True
         self._recorder.add(released)
         self._decide(run.config)
+        if self.stopping:
+            self._warn_of_loss(run)
         if released.failure:
             self._failed.setdefault(run.config, released.failure)
             if common := failures.in_common(self._record, list(self._first_runs)):

@@ -6,13 +6,15 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+from seedrace.offline import set_variables
 
 
 @contextmanager
@@ -22,11 +24,9 @@ def restored(*, directory: bool = True) -> Iterator[None]:
     os.umask(umask)
     on_main_thread = threading.current_thread() is threading.main_thread()
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals() if on_main_thread}
-    errors = np.geterr()
+    errors, environment, here = np.geterr(), dict(os.environ), os.open(".", os.O_RDONLY)
     try:
         with (
-            chdir(Path.cwd()) if directory else nullcontext(),
-            patch.dict(os.environ),
             patch.object(sys, "argv", list(sys.argv)),
             redirect_stdout(sys.stdout),
             redirect_stderr(sys.stderr),
@@ -34,6 +34,11 @@ def restored(*, directory: bool = True) -> Iterator[None]:
         ):
             yield
     finally:
+        if directory:
+            os.fchdir(here)
+        os.close(here)
+        changed = {name for name, _ in environment.items() ^ os.environ.items()}
+        set_variables({name: environment.get(name) for name in changed})
         os.umask(umask)
         np.seterr(**errors)
         for number, handler in handlers.items():

@@ -17,7 +17,10 @@ IDLE_SECONDS = 60
 class Slot:
     request: ResourceRequest
     asked: float = field(default_factory=time.monotonic)
+    placed: bool = False
+    """Ray has granted its resources."""
     filled: bool = False
+    """Its worker is up."""
 
     @property
     def age(self) -> float:
@@ -42,7 +45,7 @@ class Slots:
         return min(free, key=lambda request: (self._unmet[request], -self._freed.get(request, 0)))
 
     def fill(self, trial: str) -> None:
-        self.taken[trial].filled = True
+        self.taken[trial].placed = self.taken[trial].filled = True
         del self._unmet[self.taken[trial].request]
 
     def free(self, trial: str) -> None:
@@ -57,12 +60,13 @@ class Slots:
 
     def longest_waiting(self) -> str | None:
         """The trial that should get the next idle worker, because its own may never come."""
-        return next((trial for trial in self.pending if self.taken[trial].age > PATIENCE_SECONDS), None)
+        unplaced = (trial for trial, slot in self.taken.items() if not slot.placed)
+        return next((trial for trial in unplaced if self.taken[trial].age > PATIENCE_SECONDS), None)
 
     def should_ask_again(self, trial: str) -> bool:
         """Whether a pending trial would do better with another request. Patience doubles with each try."""
         slot = self.taken[trial]
-        waited = slot.age > PATIENCE_SECONDS * 2 ** self._unmet[slot.request]
+        waited = not slot.placed and slot.age > PATIENCE_SECONDS * 2 ** self._unmet[slot.request]
         return slot.request not in self.capacity or (waited and bool(self.free_request(slot.request)))
 
     def warm(self) -> dict[ResourceRequest, int]:
@@ -77,6 +81,6 @@ class Slots:
             slot = self.taken[trial]
             return (
                 f"Waiting {slot.age:.0f} s for a worker with {slot.request}: "
-                "it is still starting, other jobs hold the resources, or a node has yet to come up."
+                "other jobs hold the resources, or a node has yet to come up."
             )
         return None

@@ -8,12 +8,12 @@ import sys
 import threading
 import time
 import traceback
-import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from seedrace.execution import failures, process_state, process_tree
+from seedrace.execution import failures, process_state, process_tree, saving
+from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.worker import WorkerContext
 from seedrace.race.state import RunState
@@ -25,12 +25,9 @@ from seedrace.redaction import redact
 from seedrace.trainers.interface import Interrupted, Notice, RunContext
 from seedrace.trainers.run import TrainerRun, checkpoint_interval, storable
 
-GPU_PATIENCE_SECONDS = 30
-"""After this the run is handed back, in case another worker's GPU has room."""
 HANG_SECONDS = 2
 """A step that is still going this long after the timeout ends its process."""
 CLOSE_SECONDS = 60
-SLOW_SAVE_SECONDS = 1
 _PEER_DIED = re.compile(
     r"(closed|reset) by peer|gloo/transport|nccl(Remote|System)Error|communicator was aborted|Dist\w*Error"
 )
@@ -45,10 +42,13 @@ class Stretch:
         self._signal: StopSignal | None = None
         self._files: RunFiles | None = None
         self._run: TrainerRun | None = None
+        self._gpu = GpuWatch(
+            worker, lambda: self._tell(Noted(task.run, self.iteration, "shared_gpu", worker.label))
+        )
         self._said: set[str] = set()
         self._earlier_children = process_tree.children()
         self._can_pause, self._has_value, self._restoring = True, False, False
-        self._seconds_before = self._began = self._saved_at = self._save_seconds = self._card_read_at = 0.0
+        self._seconds_before = self._began = self._saved_at = self._save_seconds = 0.0
         self.iteration = 0
         self.paused = False
         """The run has been given back to the driver."""
@@ -109,38 +109,25 @@ class Stretch:
         self._stack.callback(self._files.publish)
         self._stack.enter_context(process_state.output_to(self._files.log))
         self._stack.enter_context(process_state.restored())
-        if not self._wait_for_gpu_memory():
+        if not self._gpu.wait_for_memory(self._status, self._ending):
             return False
         self._restore(self._files.folder)
         self._has_value = (self._task.first_value or math.inf) <= self.iteration
         self._saved_at = time.monotonic()
         return True
 
-    def _wait_for_gpu_memory(self) -> bool:
-        worker, deadline = self._worker, time.monotonic() + GPU_PATIENCE_SECONDS
-        while shortages := list(filter(None, worker.gather(worker.shortage()))):
-            self._note(Notice("status", shortages[0]))
-            if worker.gather(bool(self._signal) or time.monotonic() > deadline)[0]:
-                return False
-            time.sleep(1)
-        return True
-
     def _restore(self, files: Path) -> None:
-        """From the newest checkpoint that is whole on every rank, or else from the start."""
-        worker = self._worker
+        """From the newest checkpoint that is whole, or else from the start."""
+        run_id = self._task.run_id
         for saved in reversed(self._task.checkpoints):
-            own = checkpoints.rank_path(saved.path, worker.rank)
-            # A sweep may resume with more ranks than it was saved with.
-            with checkpoints.opened(worker.store, own if worker.store.names(own) else saved.path) as folder:
-                if all(worker.gather(folder is not None)) and folder:
+            with saving.opened(self._worker, saved.path) as folder:
+                if folder:
                     self.iteration, self._seconds_before = saved.iteration, saved.seconds
                     self._restoring = True
                     self._build(files).load(folder, saved.iteration)
                     self._restoring = False
                     return
-            self._warn(
-                f"{self._task.run_id}'s checkpoint {saved.iteration} is damaged, so it went back further."
-            )
+            self._warn(f"{run_id}'s checkpoint {saved.iteration} is damaged, so it went back further.")
         if not self._build(files).can_save:
             self._cannot_pause()
 
@@ -188,7 +175,7 @@ class Stretch:
         self.iteration = self._run.iteration
         for name in metrics.ignored:
             self._warn(f"The metric '{name}' is not a number, so it is not recorded.")
-        values = self._read_card() | metrics.values
+        values = self._gpu.readings() | metrics.values
         report = Reported(self._task.run, self.iteration, time.time(), values, metrics.provisional)
         self._tell(report)
         interval = checkpoint_interval(self._sweep.checkpoint_every, self._save_seconds)
@@ -223,21 +210,11 @@ class Stretch:
 
     def _save(self) -> None:
         assert self._run and self._files
-        worker, began = self._worker, time.monotonic()
-        attempt = worker.gather(uuid.uuid4().hex[:6])[0]
-        path = checkpoints.checkpoint_path(self._task.run_id, self.iteration, attempt)
-        announcement = threading.Timer(SLOW_SAVE_SECONDS, self._note, [Notice("status", SAVING)])
-        announcement.start()
-        try:
-            own = checkpoints.rank_path(path, worker.rank)
-            written = worker.gather(
-                checkpoints.save(worker.store, own, self._run.save, ranks=worker.world_size)
-            )[0]
+        began = time.monotonic()
+        with saving.if_slow(lambda: self._status(SAVING)):
+            path = saving.save(self._worker, self._task.run_id, self._run)
             self._files.publish()
-        finally:
-            announcement.cancel()
-            announcement.join()
-        if written:
+        if path:
             self._tell(Saved(self._task.run, self.iteration, path, self._seconds))
         else:
             self._warn("The trainer's save() wrote no file, so its runs are never paused, and cannot resume.")
@@ -248,16 +225,6 @@ class Stretch:
     def _cannot_pause(self) -> None:
         self._can_pause = False
         self._tell(Noted(self._task.run, self.iteration, "cannot_pause", ""))
-
-    def _read_card(self) -> dict[str, float]:
-        card = self._worker.card
-        if card is None or time.monotonic() - self._card_read_at < 1:
-            return {}
-        self._card_read_at = time.monotonic()
-        if "shared" not in self._said and card.is_shared():
-            self._said.add("shared")
-            self._tell(Noted(self._task.run, self.iteration, "shared_gpu", self._worker.label))
-        return card.metrics()
 
     def _release(self, state: RunState, failure: Failure | None = None) -> None:
         assert self._files
@@ -306,6 +273,9 @@ class Stretch:
 
     def _note(self, notice: Notice) -> None:
         self._tell(Noted(self._task.run, self.iteration, notice.kind, storable(notice.text), notice.metrics))
+
+    def _status(self, text: str) -> None:
+        self._note(Notice("status", text))
 
     def _warn(self, text: str) -> None:
         if text not in self._said:

@@ -40,11 +40,6 @@ class WorkerContext:
     def cpus(self) -> int:
         return max(1, int(self.sweep.resources.cpu))
 
-    def shortage(self) -> str | None:
-        """Why a run cannot start on this worker's GPU yet."""
-        reason = self.card.shortage(self.sweep.resources.gpu_bytes, self.gpu_share) if self.card else None
-        return reason and f"{reason} ({self.label})"
-
 
 def prepare_worker(
     job: Job, gpu_ids: Sequence[str] = (), gpu_share: float = 0, node_id: str = ""

@@ -50,6 +50,10 @@ class Display:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Takes the live table away."""
         if self._live:
             with suppress(OSError):
                 self._live.stop()

@@ -39,6 +39,7 @@ _TUNE_SETTINGS = {
     "TUNE_RESULT_BUFFER_LENGTH": "1000",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "10",
     "TUNE_GLOBAL_CHECKPOINT_S": "30",  # How often the files of callbacks are copied to the sweep folder.
+    "TUNE_STATE_REFRESH_PERIOD": "1000000",  # The driver reads the nodes itself, once the head answers.
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
@@ -89,11 +90,9 @@ class Driver:
         here = {resources.NODE_LABEL: ray.get_runtime_context().get_node_id()}
         remote: Any = ray.remote(Channel)
         channel = remote.options(num_cpus=0, label_selector=here, max_concurrency=100_000).remote()
-        try:
-            self._scheduler = RaceScheduler(self._job, coordinator, self._slots, channel, self._flush)
-            self._fit(callbacks)
-        finally:
-            ray.kill(channel)
+        self._scheduler = RaceScheduler(self._job, coordinator, self._slots, channel, self._flush)
+        self._fit(callbacks)
+        ray.kill(channel)
         if coordinator.error:
             raise coordinator.error
 
@@ -141,6 +140,7 @@ class Driver:
         self._scheduler.drop_refused()
         if now - self._polled > POLL_SECONDS:
             self._polled = now
+            self._cluster.check_head()
             coordinator.stopping |= self._interrupts.stop
             self._scheduler.poll(abort=self._interrupts.abort)
             if now - self._inspected > INSPECT_SECONDS:

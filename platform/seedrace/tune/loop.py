@@ -10,12 +10,13 @@ from typing import Any
 import ray
 from pyarrow.fs import LocalFileSystem
 
+from seedrace.cluster.connection import held_gpu_ids
 from seedrace.cluster.gpu import open_device
 from seedrace.execution.process_state import limit_threads
 from seedrace.trainers.run import TrainerRun, checkpoint_interval
 from seedrace.tune import recipe
 from seedrace.tune.recipe import Recipe
-from seedrace.tune.trainables import assigned_gpus, result_of
+from seedrace.tune.trainables import result_of
 
 REPORT_SECONDS = 2
 """Ray Train takes one report in this time, and would hold a quicker loop back."""
@@ -46,7 +47,7 @@ def train_loop(
 def _build(made: Recipe, config: dict[str, Any], stack: ExitStack) -> TrainerRun:
     import ray.train
 
-    context, checkpoint, gpus = ray.train.get_context(), ray.train.get_checkpoint(), assigned_gpus()
+    context, checkpoint, gpus = ray.train.get_context(), ray.train.get_checkpoint(), held_gpu_ids()
     storage = context.get_storage()
     if isinstance(storage.storage_filesystem, LocalFileSystem):
         folder = Path(storage.experiment_fs_path, "files")

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import ray
 
+from seedrace.cluster.connection import held_gpu_ids
 from seedrace.cluster.ray_internals import NO_RESULT
 from seedrace.cluster.resources import ResourceRequest
 from seedrace.errors import SeedraceError
@@ -15,7 +16,7 @@ from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext, prepare_worker
 from seedrace.record.events import Noted, Reported, Started
 from seedrace.tune.channel import on_signal
-from seedrace.tune.trainables import RunTrainable, assigned_gpus, result_of
+from seedrace.tune.trainables import RunTrainable, result_of
 
 EVENTS = "seedrace"
 """The key of a result under which events travel. It is taken out before any callback of the user's."""
@@ -102,7 +103,7 @@ class RaceTrainable(RunTrainable):
     def open_stretch(self) -> StretchLike:
         assignment, node = self.assignment, ray.get_runtime_context().get_node_id()
         self._worker = self._worker or prepare_worker(
-            assignment.job, assigned_gpus(), assignment.request.gpu, node
+            assignment.job, held_gpu_ids(), assignment.request.gpu, node
         )
         stretch = Stretch(self._worker, assignment.task, self.send)
         on_signal(assignment.channel, self.trial_id, stretch.stop)

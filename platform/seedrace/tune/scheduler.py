@@ -90,6 +90,7 @@ class RaceScheduler(FIFOScheduler):
         for trial_id, signal in coordinator.signals(has_room=bool(slots.free_request())):
             self._channel.signal.remote(trial_id, signal)
         for trial_id in slots.pending:
+            slots.taken[trial_id].placed = self._controls.is_placed(self._trials[trial_id])
             if coordinator.attempts[trial_id].signal or slots.should_ask_again(trial_id):
                 self._withdraw(self._trials[trial_id])
         for trial_id in list(self._trials) if abort else coordinator.overdue():

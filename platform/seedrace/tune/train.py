@@ -20,6 +20,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from seedrace.cluster import ray_internals
+from seedrace.cluster.connection import held_gpu_ids
 from seedrace.errors import SeedraceError
 from seedrace.execution import failures, process_tree
 from seedrace.execution.messages import Fatal, Message, Retry, Task
@@ -29,7 +30,6 @@ from seedrace.record.events import Noted, Reported
 from seedrace.trainers.parallel import gather
 from seedrace.tune.channel import on_signal
 from seedrace.tune.race_trainable import Assignment, RaceTrainable, StretchLike
-from seedrace.tune.trainables import assigned_gpus
 
 COLLECTIVE_SECONDS = 3600
 """Ranks wait in a collective for the slowest one's save. NCCL's own limit is 10 minutes."""
@@ -124,7 +124,7 @@ def _on_each_rank(assignment: Assignment, trial: str) -> None:
     process_tree.start_reaper()
     node = ray.get_runtime_context().get_node_id()
     try:
-        worker = prepare_worker(assignment.job, assigned_gpus(), assignment.request.gpu, node)
+        worker = prepare_worker(assignment.job, held_gpu_ids(), assignment.request.gpu, node)
     except SeedraceError as error:
         send(Fatal(str(error)))
         raise

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
 
-import ray
 from ray import tune
 
+from seedrace.cluster.connection import held_gpu_ids
 from seedrace.cluster.gpu import open_device
 from seedrace.execution import process_state, process_tree
 from seedrace.trainers.run import TrainerRun
@@ -29,10 +29,6 @@ def trainable(
 
 def result_of(metrics: Mapping[str, float], iteration: int, *, done: bool) -> dict[str, Any]:
     return {**metrics, "training_iteration": iteration, "done": done}
-
-
-def assigned_gpus() -> list[str]:
-    return [str(gpu_id) for gpu_id in ray.get_gpu_ids()] if ray.is_initialized() else []
 
 
 class RunTrainable(tune.Trainable):
@@ -71,7 +67,7 @@ class RunTrainable(tune.Trainable):
         self._closing.close()
 
     def _build(self, checkpoint: Path | None = None) -> TrainerRun:
-        gpus, resources = assigned_gpus(), self.trial_resources
+        gpus, resources = held_gpu_ids(), self.trial_resources
         cpus = max(1, int(getattr(resources, "head_cpus", 1)))
         device = open_device(gpus[0])[0] if gpus else "cpu"
         self._closing.enter_context(process_state.restored(directory=False))

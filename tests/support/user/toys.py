@@ -72,11 +72,20 @@ class Toy:
             case "nan":
                 return float("nan")
             case "hang":
+                self._fork()
                 return sum(range(1 << 60))  # In C, holding the GIL.
             case "die" | "die_once" if self.params.fault == "die" or not died.exists():
                 died.touch()
+                self._fork()
                 os.kill(os.getpid(), signal.SIGKILL)
         return score
+
+    def _fork(self):
+        """As a process pool does. The child holds the worker's sockets, and its id is noted in a file."""
+        if child := os.fork():
+            (self.run.folder / f"child-{child}").touch()
+        else:
+            time.sleep(3600)
 
     def save(self, folder):
         (folder / "state.json").write_text(json.dumps(self.iteration))
@@ -155,3 +164,14 @@ class Parallel(Toy):
     def load(self, folder):
         super().load(folder)
         self.weight += json.loads((folder / "weight.json").read_text())
+
+
+class Greedy(Toy):
+    """With a `ballast`, it takes up to that many bytes of memory."""
+
+    def step(self):
+        held = []
+        while len(held) << 28 < self.params.ballast:
+            held.append(b"x" * (1 << 28))
+            time.sleep(0.05)
+        return super().step()
