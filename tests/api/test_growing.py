@@ -10,6 +10,7 @@ import seedrace
 from seedrace.api.folders import open_record
 from seedrace.api.growing import reuse_runs, store_to_grow
 from seedrace.api.planning import plan_sweep
+from seedrace.api.reports import write_html
 from seedrace.record import checkpoints
 from seedrace.record.events import REUSED, Failure, Noted, Released, Reported, Started
 from seedrace.record.journal import JournalReader
@@ -88,6 +89,8 @@ def test_the_same_sweep_in_another_order_trains_nothing_and_ends_the_same(old, n
     result = raced(new, old, search={"quality": {"grid": [float(each) for each in sorted(QUALITIES)]}})
     assert trained(new) == {}
     assert standing(result) == standing(seedrace.load(old.uri))
+    write_html(new, result, SweepRecord.read(new))
+    assert b"Reused" in new.read("report.html")
     assert any(
         note.startswith(f"Reused {len(trained(old))} runs ({trained(old).total()} it")
         for note in result.notes

@@ -158,6 +158,11 @@ def test_what_may_not_be_meant_is_pointed_out(check, rest, words):
     assert words in " ".join(planned["warnings"] + planned["notes"])
 
 
+def test_a_case_that_only_repeats_a_default_is_warned_of(check):
+    (warning,) = check(TYPED + "search: {n: {cases: [{}, {quality: 2}, {quality: 1.0}]}}")["warnings"]
+    assert warning.startswith("{} and {quality: 1.0} give the trainer the same params")
+
+
 CASES = HEAD + (
     "params: {shape.depth: 2, decay: 0}\n"
     "search:\n"

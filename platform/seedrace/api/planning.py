@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -88,7 +88,9 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
             starting=starting,
             base=file.base,
         )
-        return trainer.plan(info) if hasattr(trainer, "plan") else Plan()
+        plan = trainer.plan(info) if hasattr(trainer, "plan") else Plan()
+        alike = search_warnings.alike(configs, info.configs[:: len(sweep.tasks)])
+        return replace(plan, warnings=[*plan.warnings, *alike])
     except ValidationError as error:
         key, problem = first_problem(error, trainer.Params)
         raise file.param_error(key, problem + search_warnings.remedy(sweep, key, problem)) from None

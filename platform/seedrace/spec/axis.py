@@ -18,7 +18,7 @@ KINDS = (*LISTED, *RANGES, "cases")
 def identity(value: Any) -> str:
     """Equal for values that mean the same: 4 is 4.0, NaN is NaN, true is not 1, and keys have no order."""
     if isinstance(value, dict):
-        return f"{{{','.join(f'{key!r}:{identity(value[key])}' for key in sorted(value))}}}"
+        return f"{{{','.join(f'{key!r}:{identity(value[key])}' for key in sorted(value, key=str))}}}"
     if isinstance(value, list):
         return f"[{','.join(map(identity, value))}]"
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

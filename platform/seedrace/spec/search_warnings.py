@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from seedrace.spec.axis import Axis
-from seedrace.spec.space import cells
+from pydantic import BaseModel
+
+from seedrace.spec.axis import Axis, identity
+from seedrace.spec.space import Point, cells
 from seedrace.spec.sweep import Sweep
 from seedrace.spec.writing import inline
 
@@ -34,6 +36,16 @@ def warnings(sweep: Sweep, *, typed: bool) -> Iterator[str]:
             if advice := next((say for form, say in _NOT_TEXT.items() if re.fullmatch(form, text)), None):
                 yield f"{key} {'is' if text is value else 'holds'} the text '{text}'. {advice}"
                 break
+
+
+def alike(points: list[Point], params: Sequence[Any]) -> Iterator[str]:
+    """Configs that differ as written, and not once the trainer has converted them and added its defaults."""
+    first: dict[str, Point] = {}
+    for point, typed in zip(points, params, strict=True):
+        name = identity(typed.model_dump(warnings=False) if isinstance(typed, BaseModel) else typed)
+        if (other := first.setdefault(name, point)) is not point:
+            yield f"{inline(other)} and {inline(point)} give the trainer the same params. Keep one."
+            return
 
 
 def _texts(value: Any) -> Iterator[str]:
