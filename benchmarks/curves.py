@@ -1,11 +1,15 @@
 """Recorded learning curves, and sweeps drawn from them, for the benchmarks that replay the race."""
 
 import argparse
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+
+from seedrace.race.scores import window
 
 TRAINED_SEEDS = 5
 
@@ -15,6 +19,14 @@ class Table:
     name: str
     returns: np.ndarray
     """[config, seed, report]. A diverged report counts as the table's worst value."""
+    params: list[dict[str, Any]]
+    """Each config's. Empty if the file has none."""
+
+    def resampled(self, configs: np.ndarray, seeds: int, generator: np.random.Generator) -> np.ndarray:
+        """More seeds than were recorded: draws from each config's own, with a little jitter."""
+        picks = generator.integers(self.returns.shape[1], size=(len(configs), seeds))
+        jitter = generator.normal(0, 0.005 * self.span, size=(len(configs), seeds, 1))
+        return self.returns[configs[:, None], picks] + jitter
 
     @property
     def truth(self) -> np.ndarray:
@@ -41,11 +53,17 @@ def arguments(description: str | None, draws: int) -> tuple[list[Table], int]:
     given = parser.parse_args()
     tables = []
     for file in sorted(given.curves.glob("*.npz")):
-        returns = np.load(file)["returns"].astype(float)
-        tables.append(Table(file.stem, np.nan_to_num(returns, nan=np.nanmin(returns))))
+        arrays = np.load(file)
+        returns, params = arrays["returns"].astype(float), list(map(json.loads, arrays.get("configs", ())))
+        tables.append(Table(file.stem, np.nan_to_num(returns, nan=np.nanmin(returns)), params))
     if not tables:
         parser.error(f"{given.curves} has no .npz files")
     return tables, given.draws
+
+
+def scores(returns: np.ndarray) -> np.ndarray:
+    """As the race scores a run: the mean of the last 30% of its reports."""
+    return returns[..., -window(returns.shape[-1]) :].mean(axis=-1)
 
 
 def draws(tables: list[Table], count: int, configs: int, *, top_quarter: bool = False) -> Iterator[Draw]:

@@ -1,4 +1,4 @@
-"""The cost and regret of the race, against a plain 5-seed grid and Ray's own ASHA, on the same draws."""
+"""The cost and regret of the race, against 5-seed grids and Ray's own ASHA, on the same draws."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from itertools import chain, islice
 from types import SimpleNamespace
 
 import numpy as np
-from curves import arguments, draws
+from curves import arguments, draws, scores
 from ray.tune.schedulers import ASHAScheduler
 
 import seedrace
@@ -19,6 +19,10 @@ Rule = Callable[[np.ndarray], tuple[int, int]]
 
 def grid(returns: np.ndarray) -> tuple[int, int]:
     return int(returns[:, :, -1].mean(axis=1).argmax()), returns.size
+
+
+def scored_grid(returns: np.ndarray) -> tuple[int, int]:
+    return int(scores(returns).mean(axis=1).argmax()), returns.size
 
 
 def race(**seeds: int) -> Rule:
@@ -54,7 +58,7 @@ def ray_asha(returns: np.ndarray) -> tuple[int, int]:
 
 def main() -> None:
     tables, count = arguments(__doc__, draws=400)
-    rules = {"grid, 5 seeds": grid, "race": race(), "race, start: 1": race(start=1), "Ray's ASHA": ray_asha}
+    rules = {"grid, last report": grid, "grid, race's score": scored_grid, "race": race(), "race, start: 1": race(start=1), "Ray's ASHA": ray_asha}
     outcomes = defaultdict(list)
     for draw in chain(
         draws(tables, count, 64), draws(tables, count, 16), draws(tables, count, 16, top_quarter=True)
@@ -63,13 +67,13 @@ def main() -> None:
             pick, reports = rule(draw.returns)
             outcomes[name].append((reports / draw.returns.size, draw.regrets[pick]))
 
-    baseline = np.array(outcomes["grid, 5 seeds"])[:, 1]
-    print(f"{'rule':<16} {'cost':>6} {'regret':>7}  against the grid (standard error)")
+    baseline = np.array(outcomes["grid, race's score"])[:, 1]
+    print(f"{'rule':<18} {'cost':>6} {'regret':>7}  against the second grid (standard error)")
     for name, rows in outcomes.items():
         cost, regret = np.array(rows).T
         gap = regret - baseline
         error = gap.std() / gap.size**0.5
-        print(f"{name:<16} {cost.mean():6.3f} {regret.mean():7.2f}  {gap.mean():+.2f} ({error:.2f})")
+        print(f"{name:<18} {cost.mean():6.3f} {regret.mean():7.2f}  {gap.mean():+.2f} ({error:.2f})")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def race(sampler: str, samples: int, seed: int) -> tuple[float, int]:
     while not scheduling.is_over(race):
         run = next(scheduling.wanted(race))
         if sampler == "tpe" and run.config in race.unstarted:
-            points[run.config] = propose(sweep.axes, race, points, run.config, seed)
+            points[run.config] = propose(sweep.space, race, points, run.config, seed)
         race.start(run, run.iteration)
         diverges = points[run.config]["rate"] > 0.03
         luck = np.random.default_rng([seed, run.config, run.seed]).normal(0, 0.1)

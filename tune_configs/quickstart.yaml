@@ -11,3 +11,5 @@ params:
 search:
   learning_rate: {grid: [0.0001, 0.0005, 0.002, 0.008, 0.03]}
   noise: {grid: [0.05, 0.2]}
+tolerance: 50  # A gap in return that is too small to matter. The finalists get seeds until it is ruled out.
+resources: {gpu: 0}

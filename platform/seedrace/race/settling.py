@@ -43,8 +43,10 @@ def first_look(race: RaceState, tolerance: Tolerance, seeds: int | None) -> Look
     if len(finalists) < 2:
         return None
     low, best = span([score for config in race.configs if (score := config.score) is not None])
-    limit = _limit(race, finalists, seeds)
-    return _due(race, tolerance.amount * (best - low if tolerance.relative else 1), limit)
+    gap = tolerance.amount * (best - low if tolerance.relative else 1)
+    if race.look and not standings(race).fresh_verdict(gap, race.look.limit).unsettled:
+        return _due(race, gap, race.look.limit)
+    return _due(race, gap, _limit(race, finalists, seeds))
 
 
 def suggestion(race: RaceState, verdict: Verdict) -> tuple[float | None, int]:

@@ -50,6 +50,9 @@ def warnings_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
     yield from dict.fromkeys(text for run in runs for text in _straddles(record, run))
     if leader and record.state == "finished" and trend_of(record, leader) == "worsening":
         yield f"The leader's {record.metric} got worse as it trained. Check the mode and the ranges."
+    judged = [each for config in race.configs for each in config.judged.values()]
+    if race.rules.budget and judged and all(each.score is None for each in judged):
+        yield f"{record.metric} had no value by the rung, so the budget chose blindly. Move the rung later."
     yield from _identical_seeds(record)
     yield from ceiling_warnings(record, standings.finalists)
 
@@ -58,7 +61,7 @@ def notes_of(record: SweepRecord, standings: Standings) -> Iterator[str]:
     leader = standings.leader
     if leader and record.state == "finished" and trend_of(record, leader) == "flat":
         yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
-    if record.race.rules.budget and record.state == "finished":
+    if record.race.untried and record.state == "finished":
         tried, candidates = len(record.race.tried), plural(len(record.points), "candidate")
         yield f"The budget tried {tried:,} of {candidates}. The verdict says nothing of the others."
     if len(record.tasks) > 1:
