@@ -8,7 +8,9 @@ import seedrace
 WORKERS = 4
 
 
-def finds(table: Table, configs: int, budget: int | None, shuffled: bool, generator: np.random.Generator) -> bool:
+def finds(
+    table: Table, configs: int, budget: int | None, shuffled: bool, generator: np.random.Generator
+) -> bool:
     chosen = generator.choice(len(table.returns), configs, replace=False)
     curves = generator.permutation(chosen) if shuffled else chosen
     returns = table.returns[curves][:, generator.permutation(table.returns.shape[1])[:TRAINED_SEEDS]]
@@ -22,7 +24,9 @@ def main() -> None:
     print(f"{'sweeps with a finding':<22} {'real':>6} {'shuffled':>9}")
     for configs, budget in ((16, None), (32, None), (64, None), (256, 15), (256, 40)):
         real, shuffled = (
-            np.mean([finds(table, configs, budget, each, generator) for table in tables for _ in range(count)])
+            np.mean(
+                [finds(table, configs, budget, each, generator) for table in tables for _ in range(count)]
+            )
             for each in (False, True)
         )
         name = f"budget: {budget}" if budget else f"{configs} configs"

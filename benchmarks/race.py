@@ -58,7 +58,13 @@ def ray_asha(returns: np.ndarray) -> tuple[int, int]:
 
 def main() -> None:
     tables, count = arguments(__doc__, draws=400)
-    rules = {"grid, last report": grid, "grid, race's score": scored_grid, "race": race(), "race, start: 1": race(start=1), "Ray's ASHA": ray_asha}
+    rules = {
+        "grid, last report": grid,
+        "grid, race's score": scored_grid,
+        "race": race(),
+        "race, start: 1": race(start=1),
+        "Ray's ASHA": ray_asha,
+    }
     outcomes = defaultdict(list)
     for draw in chain(
         draws(tables, count, 64), draws(tables, count, 16), draws(tables, count, 16, top_quarter=True)

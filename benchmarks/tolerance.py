@@ -13,7 +13,9 @@ def settle(table: Table, share: float, generator: np.random.Generator) -> tuple[
     """(it was settled, a finalist was in truth better by more than the tolerance, the fresh runs)."""
     configs = generator.choice(len(table.returns), CONFIGS, replace=False)
     tolerance, truth = share * table.span, scores(table.returns[configs]).mean(axis=1)
-    result = seedrace.replay(table.resampled(configs, SETTLING_SEEDS, generator), WORKERS, tolerance=tolerance)
+    result = seedrace.replay(
+        table.resampled(configs, SETTLING_SEEDS, generator), WORKERS, tolerance=tolerance
+    )
     settled = result.verdict != "undecided"
     wrong = settled and truth[result.finalists].max() > truth[result.leader] + tolerance
     return settled, wrong, sum(result.seeds[index] - 2 for index in result.finalists)

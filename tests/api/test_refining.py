@@ -35,14 +35,20 @@ def test_a_grid_closes_in_or_steps_beyond_its_edge(tmp_path, values, best, expec
 
 
 def test_a_range_narrows_around_a_peak(tmp_path):
-    sweep, lines = next_sweep(tmp_path, {"loguniform": [1e-6, 1]}, lambda x: -abs(math.log(x / 1e-3)), samples=32)
+    sweep, lines = next_sweep(
+        tmp_path, {"loguniform": [1e-6, 1]}, lambda x: -abs(math.log(x / 1e-3)), samples=32
+    )
     low, high = sweep.search["x"]["loguniform"]
     assert 1e-5 < low < 1e-3 < high < 0.1 and lines[0].startswith("x is narrowed")
 
 
 @pytest.mark.parametrize(
     ("axis", "sign", "end"),
-    [({"loguniform": [1e-4, 1e-2]}, 1, 0.1), ({"uniform": [0, 0.8]}, 1, 0.9), ({"qrandint": [4, 128, 4]}, -1, 4)],
+    [
+        ({"loguniform": [1e-4, 1e-2]}, 1, 0.1),
+        ({"uniform": [0, 0.8]}, 1, 0.9),
+        ({"qrandint": [4, 128, 4]}, -1, 4),
+    ],
 )
 def test_a_range_widens_at_its_edge_but_not_past_0_or_1(tmp_path, axis, sign, end):
     sweep, _ = next_sweep(tmp_path, axis, lambda x: sign * x, samples=32)

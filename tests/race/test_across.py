@@ -28,7 +28,10 @@ def test_the_task_with_the_largest_rewards_has_one_vote(mode, sign, scores):
 
 
 @settings(max_examples=12, deadline=None)
-@given(st.integers(0, 10**6), st.sampled_from([{}, {"budget": 30}, {"tolerance": "20%"}, {"seeds": {"ahead": True}}]))
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([{}, {"budget": 30}, {"tolerance": "20%"}, {"seeds": {"ahead": True}}]),
+)
 def test_rescaling_one_task_changes_no_decision(seed, keys):
     generator = np.random.default_rng(seed)
     returns = generator.normal(size=(10, 2, 1, 1)) + generator.normal(size=(10, 2, 8, 4))

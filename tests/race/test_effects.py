@@ -27,7 +27,9 @@ def test_options_are_tested_by_an_analysis_of_variance_on_ranks():
         [Observation({"net": "abc"[index % 3] if index < 6 else "b"}, [s]) for index, s in enumerate(scores)]
     )
     ranks = stats.rankdata(scores)
-    assert effect.p == pytest.approx(stats.f_oneway(ranks[[0, 3]], ranks[[1, 4, 6, 7, 8]], ranks[[2, 5]]).pvalue)
+    assert effect.p == pytest.approx(
+        stats.f_oneway(ranks[[0, 3]], ranks[[1, 4, 6, 7, 8]], ranks[[2, 5]]).pvalue
+    )
 
 
 def test_two_configs_are_tested_on_their_seeds():
@@ -67,13 +69,15 @@ def test_unrelated_scores_seldom_give_a_finding():
     generator, points = np.random.default_rng(0), drawn(16, "abcd")
     claims = [
         any(each.matters for each in effects([Observation(p, [generator.normal()]) for p in points]))
-        for _ in range(300)
+        for _ in range(400)
     ]
-    assert np.mean(claims) < 0.07
+    assert np.mean(claims) < 0.05 + 2 * (0.05 * 0.95 / len(claims)) ** 0.5
 
 
 def test_configs_that_go_out_count_as_the_worst():
-    observed = [Observation(p, [] if p["lr"] > 0.6 else [p["x"]], p["lr"] > 0.6) for p in drawn(40, ["lr", "x"])]
+    observed = [
+        Observation(p, [] if p["lr"] > 0.6 else [p["x"]], p["lr"] > 0.6) for p in drawn(40, ["lr", "x"])
+    ]
     assert effects(observed)[0].matters and effects(observed)[0].best[1] < 0.6
 
 

@@ -14,10 +14,14 @@ def sound(params, seed, share):
 
 
 def breaking(x):
-    return lambda params, seed, share: math.nan if params["x"] == x and share > 0.3 else sound(params, seed, share)
+    return lambda params, seed, share: (
+        math.nan if params["x"] == x and share > 0.3 else sound(params, seed, share)
+    )
 
 
-@pytest.mark.parametrize("keys", [{}, {"asha": False}, {"tolerance": 1}, {"budget": 12}, {"can_pause": False}])
+@pytest.mark.parametrize(
+    "keys", [{}, {"asha": False}, {"tolerance": 1}, {"budget": 12}, {"can_pause": False}]
+)
 def test_the_best_config_went_out_and_wins_on_its_second_try(keys):
     first, record = race(breaking(7), search=GRID, **keys)
     assert first.leader == "c06" and "c07 (x=7) was ahead of the leader" in first.explanation[-1]

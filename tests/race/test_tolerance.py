@@ -36,7 +36,9 @@ def test_equal_configs_are_good_enough_and_the_figure_is_from_fresh_seeds():
     fresh = [run.score for run in leader.runs if run.fresh]
     assert result.verdict == "good enough" and result.evidence.most_behind <= 2
     assert result.explanation[0].endswith("no finalist is better by more than 2.")
-    assert len(fresh) == leader.seeds == len(leader.runs) - 2 and leader.score == pytest.approx(np.mean(fresh))
+    assert len(fresh) == leader.seeds == len(leader.runs) - 2 and leader.score == pytest.approx(
+        np.mean(fresh)
+    )
 
 
 def test_a_clear_winner_takes_one_look():

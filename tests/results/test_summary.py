@@ -63,4 +63,6 @@ def test_runs_and_curves_are_tables(live):
 
 def test_a_notebook_shows_the_verdict_and_the_ranking_with_users_text_as_text():
     page = race(search=GRID | {"note": {"grid": ["<b>"]}})[0]._repr_html_()
-    assert page.startswith("<p><b>Winner: c01 (lr=0.001, note=&lt;b&gt;)") and page.count("<td>&lt;b&gt;") == 3
+    assert (
+        page.startswith("<p><b>Winner: c01 (lr=0.001, note=&lt;b&gt;)") and page.count("<td>&lt;b&gt;") == 3
+    )

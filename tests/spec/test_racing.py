@@ -49,7 +49,13 @@ def test_searching_a_built_in_trainers_task_is_warned_of():
 
 
 def test_all_three_keys_in_a_live_sweep_that_is_resumed(tmp_path):
-    keys = TOY | {"samples": 12, "budget": 34, "tolerance": 1, "across": {"note": ["a", "b"]}, "iterations": 4}
+    keys = TOY | {
+        "samples": 12,
+        "budget": 34,
+        "tolerance": 1,
+        "across": {"note": ["a", "b"]},
+        "iterations": 4,
+    }
     first = InProcess(tmp_path, **keys)
     for _ in range(9):
         first.train(first.suggest())

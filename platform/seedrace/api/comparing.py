@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace import offline
-from seedrace.api.reports import _ranked_on
+from seedrace.api.reports import ranked_on
 from seedrace.errors import InputError
 from seedrace.record import header
 from seedrace.record.store import Store
@@ -73,7 +73,7 @@ def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> li
     labels = (
         short if len(set(short)) == len(short) else [each.partition("?")[0].rstrip("/") for each in folders]
     )
-    records = [_ranked_on(store, metric, mode) for store in stores]
+    records = [ranked_on(store, metric, mode) for store in stores]
     return [
         StoredSweep(label, summarise(record, store), record.sweep.params)
         for label, store, record in zip(labels, stores, records, strict=True)

@@ -29,7 +29,7 @@ def write_report(
     `metric` and `mode` rank the same runs another way, and leave the sweep's own files as they are.
     """
     driven = live_holder(store) is not None
-    record = _ranked_on(store, metric, mode)
+    record = ranked_on(store, metric, mode)
     result = completed(summarise(record, store), store, driven=driven)
     table = runs_csv(result) if csv else None
     try:
@@ -41,7 +41,8 @@ def write_report(
     return result, table
 
 
-def _ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepRecord:
+def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepRecord:
+    """The sweep's record, with its runs scored on `metric`. Its decisions stay as they were made."""
     raced = SweepRecord.read(store)
     metric = metric or raced.metric
     mode = mode or (raced.sweep.mode if metric == raced.metric else "max")

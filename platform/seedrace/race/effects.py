@@ -14,12 +14,14 @@ from seedrace.race.runs import Config
 from seedrace.race.scores import mean
 from seedrace.race.state import RaceState
 
-SIGNIFICANCE = 0.05
-"""Of claiming any effect when there is none."""
+SIGNIFICANCE = 0.04
+"""An F-test on a few ranks errs a little more often than it says, so this keeps false effects under 5%."""
 FEW_VALUES = 8
 """A number that takes more values than this is taken for a range."""
-LEAST_FREEDOM = 4
+LEAST_FREEDOM = 8
 """A grid that leaves the test fewer degrees of freedom is tested on its seeds."""
+LEAST_RANKED = 12
+"""Fewer seeds than this keep their scores: their ranks fall into a clean order too often by chance."""
 BANDWIDTH = 0.12
 """Of the smoother that finds the best range, on a param's rank from 0 to 1."""
 
@@ -104,7 +106,8 @@ def _rows(observations: Sequence[Observation], keys: list[Feature]) -> tuple[lis
         worst = min(score for _, score in seeds)
         seeds += [(index, worst) for index in known if observations[index].out]
         scores = np.array([score for _, score in seeds])
-        return [index for index, _ in seeds], scores / (np.abs(scores).max() or 1)
+        scaled = ranks(scores) if len(seeds) >= LEAST_RANKED else scores / (np.abs(scores).max() or 1)
+        return [index for index, _ in seeds], scaled
     return known, ranks([-math.inf if observations[i].out else mean(observations[i].scores) for i in known])
 
 
