@@ -1,9 +1,12 @@
+import sys
+
 import pytest
 
 from seedrace import SeedraceError
 from seedrace.trainers.command import process
 from seedrace.trainers.interface import Interrupted
-from tests.support.commands import curve, is_gone, started, wait_for
+from tests.support.commands import curve, is_gone, started, sweep_with, wait_for
+from tests.support.sessions import InProcess
 
 
 def test_a_script_runs_in_its_own_folder_with_its_params(tmp_path, capfd):
@@ -107,3 +110,11 @@ def test_a_cut_ends_the_whole_tree_politely_first(tmp_path, monkeypatch):
 def test_a_child_that_outlives_the_script_does_not_hold_the_run(tmp_path):
     found = curve(tmp_path, "log(8, r=subprocess.Popen(['sleep', '999']).pid)")
     assert is_gone(int(found[-1]["r"]))
+
+
+def test_a_metric_that_never_appears_fails_the_sweep_with_those_that_do(tmp_path):
+    script = """print('{"step": 8, "charts/return": 1, "loss": 2}')"""
+    keys = sweep_with([sys.executable, "-S", "-c", script], trainer="command", metric="charts/retrun")
+    session = InProcess(tmp_path, **keys)
+    session.run()
+    assert "charts/return, loss. Did you mean 'charts/return'?" in str(session.coordinator.error)
