@@ -74,17 +74,19 @@ class Doctor:
                 yield from check_nodes(cluster, nodes, Needs(), versions, scratch)
                 return
             sweep = planned.sweep
-            first = sweep.params_at(planned.configs[sweep.rules.order[0]])
+            first = sweep.params_at(planned.configs[sweep.rules.order[0]] | sweep.tasks[0])
             trial = SweepTrial(cluster, sweep, planned.file.base, first)
             yield from check_nodes(cluster, nodes, trial.needs, versions, scratch)
             yield from trial.check(nodes)
-        runs = planned.estimate["runs"]
+        runs, budget = planned.estimate["runs"], sweep.rules.budget
         seconds = trial.seconds(runs, planned.estimate["iterations_at_most"])
+        why = f"for {plural(runs, 'run')} at most"
+        if seconds and budget and 0 < budget.seconds < seconds:
+            seconds, why = budget.seconds, "by the budget"
         measurements = [{"node": node, **asdict(found)} for node, found in trial.measurements.items()]
         self._figures = {"measurements": measurements, "estimated_seconds": seconds}
         if seconds is not None:
-            detail = f"about {duration(seconds)} for {plural(runs, 'run')}, if no config is dropped early"
-            yield Check("time", self._node, True, detail)
+            yield Check("time", self._node, True, f"about {duration(seconds)}, {why}")
 
     def _try_mlflow(self) -> str:
         sweep = self._planned.sweep if self._planned else None

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from seedrace import SeedraceError
+from seedrace import SeedraceError, check
 from seedrace.trainers.command import process
 from seedrace.trainers.interface import Interrupted
 from tests.support.commands import curve, is_gone, started, sweep_with, wait_for
@@ -118,3 +118,14 @@ def test_a_metric_that_never_appears_fails_the_sweep_with_those_that_do(tmp_path
     session = InProcess(tmp_path, **keys)
     session.run()
     assert "charts/return, loss. Did you mean 'charts/return'?" in str(session.coordinator.error)
+
+
+@pytest.mark.parametrize("keys", [{}, {"across": {"env": ["a", "b"]}}, {"budget": 12}])
+def test_the_first_run_starts_the_command_that_check_gives(tmp_path, monkeypatch, keys):
+    monkeypatch.chdir(tmp_path)
+    command = [sys.executable, "-Sc", """print('{"step": 8, "r": 1}')""", "{seed}", "{folder}", "{flags}"]
+    keys = sweep_with(command, trainer="command", search={"x": {"uniform": [0, 1]}}, **keys)
+    session = InProcess(tmp_path / "sweeps/sweep", **keys)
+    session.train(session.suggest())
+    (log,) = tmp_path.glob("sweeps/sweep/runs/*/output.log")
+    assert log.read_text().startswith(f"$ {check(keys)['estimate']['first_command']}\n")

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from seedrace.errors import InputError, ParamError, suggest
 from seedrace.spec.keys import leaves
@@ -50,10 +49,9 @@ def _unused(template: Template, info: SweepInfo) -> list[str]:
 def _first_launch(sweep: Sweep, info: SweepInfo) -> Launch:
     """With the folder that the run has under the default --out."""
     rules = sweep.rules
-    index, seed = rules.order[0], rules.seeds[0]
-    params: Mapping[str, Any] = info.configs[index]
-    run_id = f"c{index:0{max(2, len(str(len(info.configs) - 1)))}d}-s{seed}"
-    return Launch.of(sweep, info.base, params, seed, Path("sweeps", sweep.name, "runs", run_id, "files"))
+    index, seed, digits = rules.order[0], rules.seeds[0], max(2, len(str(len(rules.order) - 1)))
+    folder = Path("sweeps", sweep.name, "runs", f"c{index:0{digits}d}-s{seed}{'-t0' if sweep.across else ''}")
+    return Launch.of(sweep, info.base, info.configs[index * rules.tasks], seed, folder / "files")
 
 
 def _missing(launch: Launch, sweep: Sweep) -> str | None:

@@ -1,5 +1,6 @@
 """Starts a run's command, and gives each slice of what it logs as an iteration."""
 
+import os
 import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -41,7 +42,7 @@ class CommandTrainer:
         if not asks_for_gpu(sweep):  # Ray leaves every card visible to a worker that asked for none.
             variables["CUDA_VISIBLE_DEVICES"] = ""
         set_aside_earlier_attempt(run.folder)
-        print(redact(f"$ {launch}"), flush=True)
+        os.write(1, os.fsencode(redact(f"$ {launch}\n")))
         self._process = Process(launch, variables, self._logs.take_line)
 
     def step(self) -> dict[str, float]:
