@@ -46,14 +46,12 @@ class Reuse:
             return
         if new.sampler == "tpe":
             self._adopt_points()
-        ranking = [config.index for config in standings(self._earlier.record.race).ranking]
-        order = (
-            {index: place for place, index in enumerate(ranking)}
-            if new.budget
-            else self._earlier.judged_order
-        )
+        order = self._earlier.judged_order
+        if new.budget:  # It may not afford them all.
+            ranking = standings(self._earlier.record.race).ranking
+            order = {config.index: place for place, config in enumerate(ranking)}
         matches = [(config, runs) for config in record.race.configs if (runs := list(self._matches(config)))]
-        matches.sort(key=lambda match: order.get(next(iter(match[1]))[1].config, math.inf))
+        matches.sort(key=lambda match: min(order.get(run.config, math.inf) for _, run in match[1]))
         for config, runs in matches:
             if not new.budget or budget.room(record.race) or self._is_free(config, runs):
                 self._take_config(config, runs)
@@ -67,7 +65,7 @@ class Reuse:
         for config in standings(earlier.race).ranking:
             params = self._old.params | earlier.points[config.index]
             point = {key: params[key] for key in self._new.searched if key in params}
-            if identity(point) in adopted or not any(self._matches_point(point)):
+            if identity(point) in adopted or not self._was_trained(point):
                 continue
             cell = next((cell for cell in every_cell if cell.holds(point)), None)
             places = [index for index, drawn in free.items() if cell and cell.holds(drawn)]
@@ -77,10 +75,9 @@ class Reuse:
                 adopted.add(identity(point))
                 self._recorder.add(Proposed(index, point))
 
-    def _matches_point(self, point: dict[str, Any]) -> Iterator[Run | None]:
-        record = self._record
-        for task, seed in itertools.product(record.tasks, record.race.rules.seeds):
-            yield self._earlier.find(self._new.params | point | task, seed)
+    def _was_trained(self, point: dict[str, Any]) -> bool:
+        pairs = itertools.product(self._record.tasks, self._record.race.rules.seeds)
+        return any(self._earlier.find(self._new.params | point | task, seed) for task, seed in pairs)
 
     def _matches(self, config: Config) -> Iterator[tuple[int, Run]]:
         """(its index among the config's runs, the earlier run). Later seeds count once the race asks."""
