@@ -73,7 +73,7 @@ class FunctionTrainer:
         # A copy, since a loop may refill one dict.
         self._reported = dict(metrics) if isinstance(metrics, Mapping) else metrics
         self._reports += 1
-        self._training.parent.switch()  # type: ignore[union-attr]
+        self._training.parent.switch()
 
     def _ended_early(self) -> str:
         if not self._reports:
