@@ -34,7 +34,9 @@ def search_of(parameter: dict[str, Any], *, grid: bool) -> tuple[Search, str | N
     """One of a W&B sweep's parameters, and how the result differs from it, if it does."""
     if "values" in parameter:
         return _listed(parameter["values"], parameter.get("probabilities"), grid=grid)
-    low, high, q = parameter.get("min"), parameter.get("max"), parameter.get("q", 1)
+    low: Any = parameter.get("min")
+    high: Any = parameter.get("max")
+    q = parameter.get("q", 1)
     name = str(
         parameter.get("distribution") or ("int_uniform" if type(low) is type(high) is int else "uniform")
     )

@@ -18,10 +18,10 @@ MAX_VALUES = 100_000
 """With every alias expanded."""
 
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {
-    "mapping": ("map",),
-    "sequence": ("seq",),
-    "scalar": ("str", "int", "float", "bool", "null", "timestamp", "value"),
+_TAGS: dict[type[Node], tuple[str, ...]] = {
+    MappingNode: ("map",),
+    SequenceNode: ("seq",),
+    ScalarNode: ("str", "int", "float", "bool", "null", "timestamp", "value"),
 }
 # Tools that read YAML 1.1 take 3e-4 for text, and write it back in quotes. A quoted 12e4 may be a hash.
 _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]\d+")
@@ -157,7 +157,7 @@ class _Reader:
         return InputError(f"{self._place(node)}: {problem}")
 
     def _visit(self, node: Node, path: str) -> None:
-        if str(node.tag).removeprefix(_TAG) not in _TAGS[node.id]:
+        if str(node.tag).removeprefix(_TAG) not in _TAGS[type(node)]:
             raise self._error(node, f"the tag {node.tag} is not allowed. Write a plain value.")
         if isinstance(node, ScalarNode):
             self._scalar(node, as_written=path.startswith("command."))

@@ -45,7 +45,7 @@ def apply_override(document: Document, setting: str) -> None:
 
 def _without(section: dict[str, Any], key: str, value: Any, *, groups: bool) -> dict[str, Any]:
     """The entries that setting `key` leaves. A Hydra group and a key inside it leave each other alone."""
-    kept = {}
+    kept: dict[str, Any] = {}
     for old, written in section.items():
         if has_cases(written):
             cases = distinct(_without(case, key, value, groups=groups) for case in written["cases"])
