@@ -4,7 +4,8 @@ trainer: fb_cpr
 iterations: 1000                  # 6,000 updates each, and an evaluation after every 25
 params:
   # train_config: my_config.json            # a published config, which the params below override
-  # env.lafan_tail_path: motions/lafan1/g1  # a folder of Unitree CSV files
+  # env.lafan_tail_path: motions/lafan1/g1  # a folder of motion files
+  # env.simulator: warp                     # or isaaclab: physics on the GPU too
   agent.model.amp: true
   agent.compile: true
   agent.cudagraphs: true

@@ -1,6 +1,7 @@
 """The CUDA paths under the stand-in GPU, and planted faults that show it would catch a real one."""
 
 import itertools
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -57,6 +58,15 @@ def test_a_missing_compiler_stops_a_run_before_it_builds_anything(tmp_path, monk
     monkeypatch.delattr(training, "training_networks")
     with pretend_cuda(), pytest.raises(ParamError, match=r"agent\.compile: .*no-such-cc.*set it to false"):
         trainer_for(changed(TINY_ARM, {"agent.compile": True}), tmp_path, device="cuda:0").step()
+
+
+def test_amp_on_a_card_without_bfloat16_is_a_warning(tmp_path):
+    notices, params = [], changed(TINY_ARM, {"agent.model.amp": True})
+    with pretend_cuda(), patch("torch.cuda.is_bf16_supported", return_value=False):
+        trainer = trainer_for(params, tmp_path, device="cuda:0", listener=notices.append)
+        trainer.save(tmp_path)
+        trainer.close()
+    assert ["no bfloat16" in notice.text for notice in notices if notice.kind == "warning"] == [True]
 
 
 def test_a_replayed_graph_gives_the_plain_updates():

@@ -4,8 +4,6 @@ The defaults are the published full-size G1 run's. docs/fb-cpr.md lists the keys
 """
 
 import copy
-import dataclasses
-import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -21,8 +19,8 @@ from pydantic import (
 )
 
 from seedrace.envs.g1.joints import JOINT_ORDERS, JOINTS
-from seedrace.errors import ParamError, suggest
 from seedrace.trainers.fb_cpr.settings import AgentSettings
+from seedrace.trainers.fb_cpr.validation import explained
 
 MAX_EVALUATIONS = 16
 
@@ -227,7 +225,7 @@ class Params(_Block):
         try:
             params = handler(data)
         except ValidationError as error:
-            raise _explained(error) from None
+            raise explained(error, cls) from None
         if isinstance(data, Mapping):
             params._given = copy.deepcopy(dict(data))
         return params
@@ -242,33 +240,3 @@ class Params(_Block):
             raise ValueError("this is a list: name an entry by its index, as in evaluations.0.window")
         by_index = {int(index): entry for index, entry in value.items()}
         return [by_index.get(index, {}) for index in range(max(by_index, default=0) + 1)]
-
-
-def _explained(error: ValidationError) -> ParamError:
-    """pydantic words the faults of dataclasses as if they were calls, and suggests no name."""
-    fault = error.errors()[0]
-    path = [str(part) for part in fault["loc"]]
-    if "input_filter" in path and "key" in path:
-        return ParamError(".".join(path[: path.index("key") + 1]), "Give a list of observation groups.")
-    if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        return ParamError(".".join(path), f"There is no such key. {suggest(path[-1], _keys_at(path[:-1]))}")
-    found = repr(fault["input"])
-    if fault["type"] in ("dataclass_type", "model_type"):
-        return ParamError(".".join(path), f"This is a block of keys, but it is given {found[:60]}.")
-    return ParamError(
-        ".".join(path), f"{fault['msg'].removeprefix('Value error, ')}, but it is {found[:60]}."
-    )
-
-
-def _keys_at(path: list[str]) -> list[str]:
-    block: Any = Params
-    for part in path:
-        inner = _fields(block)[part] if _fields(block) else typing.get_args(block)[-1]
-        block = typing.get_args(inner)[0] if type(None) in typing.get_args(inner) else inner
-    return list(_fields(block))
-
-
-def _fields(block: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(block):
-        return {field.name: field.type for field in dataclasses.fields(block)}
-    return {name: field.annotation for name, field in getattr(block, "model_fields", {}).items()}

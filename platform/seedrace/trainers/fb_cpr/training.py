@@ -171,8 +171,8 @@ class Training:
                 self._run.warn(
                     "The params give replay another shape than a checkpoint's, so it starts empty."
                 )
-        # Another rank's environments would give this one the same data: it starts episodes of its own.
         same_count = len(saved["collector"]["simulator"]["qpos"]) == self._config.online_parallel_envs
+        # Another rank's environments would give this one the same data: it starts episodes of its own.
         if saved["rank"] == self._run.rank and same_count:
             self.collector.load_state_dict(saved["collector"])
 
