@@ -1,9 +1,9 @@
-"""Does the discriminator help? Trains the redundant arm with `reg_coeff` at 0 and at its default.
+"""Does the discriminator help? Trains the redundant arm with `reg_coeff` at 0, its default and more.
 
-    python benchmarks/fb_cpr_style.py [--seeds 3] [--reg-coeff 0 0.05]
+    python benchmarks/fb_cpr_style.py [--seeds 3] [--reg-coeff 0 0.05 0.5]
 
-Every other param is that of tune_configs/fb_cpr_arm.yaml. "off style" is the gap between the elbow and the
-wrist, in rad, while the policy follows the reward prompts, which ask only for a place of the tip.
+Every other param is that of tune_configs/fb_cpr_arm.yaml. "off style" is the deviation among the five outer
+joints, in rad, while the policy follows the reward prompts, which ask only for a place of the tip.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def off_style(model: PromptableModel) -> float:
     z = np.repeat([model.reward(task) for task in robot.tasks], EPISODES_PER_TASK, axis=0)
     starts = robot.task_starts(len(z), np.random.default_rng(0))
     states = model.rollout(np.tile(z, (robot.task_steps, 1, 1)), starts, np.zeros_like(starts))
-    return float(np.mean([np.ptp(state["qpos"][:, 1:], axis=1) for state in states]))
+    return float(np.mean([state["qpos"][:, 1:].std(axis=1) for state in states]))
 
 
 def train(reg_coeff: float, seed: int) -> list[float]:
@@ -52,7 +52,7 @@ def show(reg_coeff: float, seed: int | str, values: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--reg-coeff", type=float, nargs="+", default=[0, 0.05])
+    parser.add_argument("--reg-coeff", type=float, nargs="+", default=[0, 0.05, 0.5])
     options = parser.parse_args()
     torch.set_num_threads(1)
     print("reg_coeff seed " + "".join(f"{name:>20}" for name in (*METRICS, "off style")))

@@ -177,14 +177,14 @@ class PlanarArm:
 
 
 class RedundantArm(PlanarArm):
-    """Three links. Its clips share a style: the elbow and the wrist bend alike.
+    """Six links. Its clips share a style: the five outer joints curl evenly.
 
     Its tasks reward only where the tip is, so they say nothing of that style.
     """
 
     name = "redundant_arm"
-    joints = ("shoulder", "elbow", "wrist")
-    synergies = np.array([[1.0, 0, 0], [0, 0.7, 0.7]])
+    joints = ("shoulder", *(f"link_{index}" for index in range(1, 6)))
+    synergies = np.array([[1.0, 0, 0, 0, 0, 0], [0, 0.35, 0.35, 0.35, 0.35, 0.35]])
 
     def _reach(self, pose: np.ndarray, states: Mapping[str, np.ndarray]) -> np.ndarray:
         return _bell(tip(states["qpos"]) - tip(pose[None]), TIP_WIDTH)
