@@ -3,9 +3,11 @@
     python benchmarks/gpu.py            # on a GPU, at full size
     python benchmarks/gpu.py --small    # tiny networks; on a CPU it only tries this script
 
-Needs only torch, numpy and the checkout. It checks that each tuned update agrees with the plain one and never
-waits for the GPU, and then times it. Where the project is installed, it first runs the tests whose names say
-`on_a_gpu`, which also need MuJoCo. Exits with status 1 if anything fails.
+Needs only torch, numpy and the checkout. It checks that FB-CPR's tuned updates agree with the plain one and
+never wait for the GPU, and times them. Then it times GRPO's learner on a camera ACT. Where the project is
+installed, it first runs the tests whose names say `on_a_gpu`, which also need MuJoCo.
+
+Exits with status 1 if anything fails.
 """
 
 import argparse
@@ -20,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "platform"))
 
 import fb_cpr_update  # noqa: E402
+import grpo_update  # noqa: E402
 
 SUITE_NEEDS = ("pytest", "hypothesis", "mujoco", "ray")
 
@@ -68,6 +71,10 @@ def main() -> int:
         for mode in fb_cpr_update.MODES
     ]
     print(f"\n{fb_cpr_update.table(results)}", flush=True)
+    torch.set_float32_matmul_precision("highest")  # TF32 is FB-CPR's choice alone.
+    print("\n| GRPO gradient step, camera ACT | ms |\n|---|---|")
+    for label, milliseconds in grpo_update.rows(device, small):
+        print(f"| {label} | {milliseconds:.1f} |")
     return 0 if passed and all(result.agrees(results[0]) for result in results) else 1
 
 
