@@ -36,7 +36,8 @@ class Choice:
         self.result = summarise(self.record, store)
         if (wanted := wanted or self.result.leader) is None:
             raise InputError(f"No run of {store} has finished, so it has no leader. Name a run with --run.")
-        owners = {each.id: config for config in self.result.configs for each in (config, *config.runs)}
+        owners = {config.id: config for config in self.result.configs}
+        owners |= {run.id: config for config in self.result.configs for run in config.runs}
         if wanted not in owners:
             raise InputError(f"There is no run or config '{wanted}' in {store}. {suggest(wanted, owners)}")
         self.config, self._wanted = owners[wanted], wanted

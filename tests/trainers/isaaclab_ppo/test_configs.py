@@ -162,6 +162,19 @@ def test_check_only_notes_a_missing_folder_and_leaves_a_url_alone(closed_port):
     assert facts_of({}, assets=f"http://127.0.0.1:{closed_port}")[0].lacking == ()
 
 
+def test_a_distillation_is_checked_for_each_student_and_for_an_update_that_never_comes():
+    distil = {
+        "agent_config": "rsl_rl_distillation_cfg_entry_point",
+        "checkpoint": str(next(STORED.rglob("model.pt"))),
+        "agent.teacher.hidden_dims": [4],
+        "agent.obs_groups.student": ["policy"],
+    }
+    students = facts_of(*(distil | {"agent.student.hidden_dims": dims} for dims in ([4], [32, 32])))
+    assert [(facts.adaptive, facts.lacking) for facts in students] == [(False, ())] * 2
+    with pytest.raises(ParamError, match="only 32 steps"):
+        facts_of(distil | {"agent.algorithm.gradient_length": 33})
+
+
 def test_check_only_notes_a_missing_checkpoint():
     ((key, problem),) = facts_of({"checkpoint": "/no/model_9.pt"})[0].lacking
     assert (key, "There is no /no/model_9.pt" in problem) == ("checkpoint", True)

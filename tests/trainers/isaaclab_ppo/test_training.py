@@ -155,6 +155,15 @@ def test_the_stock_h1_task_trains_on_menageries_robot(tmp_path):
     ("settings", "loss"),
     [
         ({"agent_config": "rsl_rl_with_symmetry_cfg_entry_point"}, "Loss/symmetry"),
+        (
+            {
+                "agent.algorithm.symmetry_cfg.use_data_augmentation": True,
+                "agent.algorithm.symmetry_cfg.data_augmentation_func": (
+                    "isaaclab_tasks.core.cartpole.mdp.symmetry:compute_symmetric_states"
+                ),
+            },
+            "Loss/symmetry",
+        ),
         ({"agent.algorithm.rnd_cfg.weight": 0.1}, "Loss/rnd"),
     ],
 )

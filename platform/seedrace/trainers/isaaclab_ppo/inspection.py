@@ -101,7 +101,7 @@ def inspect_configs(request: Request) -> list[Facts]:
         task, costly = cases[case]
         task.override(params)
         task.validate_agent()
-        no_checkpoint = _check_checkpoint(params, task)
+        costly = {**costly, "lacking": (*costly["lacking"], *_check_checkpoint(params, task))}
         facts.append(
             Facts(
                 task=task.id,
@@ -111,7 +111,7 @@ def inspect_configs(request: Request) -> list[Facts]:
                 iteration_steps=task.agent.num_steps_per_env,
                 episode_steps=math.ceil(task.env.episode_length_s / (task.env.sim.dt * task.env.decimation)),
                 weight_changes=tuple(_weight_changes(task)),
-                **costly | {"lacking": (*costly["lacking"], *no_checkpoint)},
+                **costly,
             )
         )
     return facts

@@ -79,7 +79,7 @@ def _model(source: Any, places: np.ndarray) -> mujoco.MjModel:
     is_visual = is_shape & ((flags & ShapeFlags.COLLIDE_SHAPES) == 0)
     # The world, and a body with nothing else to show, are drawn by their colliders.
     drawn = is_visual | (is_shape & ((owners < 0) | ~np.isin(owners, owners[is_visual])))
-    for shape in np.flatnonzero(drawn):
+    for shape in np.flatnonzero(drawn).tolist():
         pose = source.shape_transform.numpy()[shape][_W_FIRST]
         if geom := _geom(spec, source, shape, places - pose[:3]):
             body = spec.worldbody if owners[shape] < 0 else bodies[owners[shape]]
