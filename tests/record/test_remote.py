@@ -8,6 +8,7 @@ from seedrace.api.repair import repair
 from seedrace.record import lease
 from seedrace.record.index import DamagedRecord
 from seedrace.record.remote import with_options
+from seedrace.record.runfiles import RunFiles
 from seedrace.record.store import FolderGone, StorageError, Store
 from seedrace.results.stored import read_result, read_status
 from tests.support.recorded import drive, outcome, start
@@ -40,6 +41,17 @@ def test_a_small_write_and_a_large_download_take_one_request_each(bucket, store,
     store.download("large", tmp_path / "large")
     assert (tmp_path / "large").stat().st_size == 20 << 20
     assert bucket.requests.count(("GET", "sweep/large")) == 1
+
+
+def test_a_runs_files_come_back_with_their_folders(store):
+    files = RunFiles(store, "c00-s0", 0)
+    (files.folder / "logs/deep").mkdir(parents=True)
+    (files.folder / "logs/deep/events").write_text("kept")
+    files.publish()
+    files.close()
+    files = RunFiles(store, "c00-s0", 0)
+    assert (files.folder / "logs/deep/events").read_text() == "kept"
+    files.close()
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from seedrace.execution.interrupts import Interrupts
 from seedrace.execution.messages import Job
 from seedrace.race import scheduling
 from seedrace.race.state import Reopened
-from seedrace.record.events import Event, Session, SweepState
+from seedrace.record.events import REUSED, Event, Session, SweepState
 from seedrace.record.lease import Lease
 from seedrace.record.recorder import Recorder
 from seedrace.record.state import SweepRecord
@@ -114,7 +114,7 @@ class SweepSession:
     def _begin(self, opening: Sequence[Event] = ()) -> None:
         record = self._record
         reopened = list(map(Reopened, record.out_since_a_finish)) if record.state == "failed" else []
-        resumed = bool(record.logs)
+        resumed = any(span.device != REUSED for log in record.logs.values() for span in log.spans)
         for event in (Session("running", time.time()), *reopened, *opening):
             self._recorder.add(event)
         self._recorder.flush()

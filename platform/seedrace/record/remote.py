@@ -69,16 +69,26 @@ class Remote:
 
     def move(self, path: str, to: str) -> None:
         """A folder, file by file."""
-        for info in self._files.get_file_info(FileSelector(self._key(path), recursive=True)):
-            if info.is_file:
-                self._files.move(info.path, self._key(to) + info.path.removeprefix(self._key(path)))
+        for name in self._files_under(path):
+            self._files.move(self._key(path) + name, self._key(to) + name)
         self.remove(path)
 
     def upload(self, file: Path, path: str) -> None:
         copy_files(str(file), self._key(path), destination_filesystem=self._files)
 
     def download(self, path: str, file: Path) -> None:
-        copy_files(self._key(path), str(file), source_filesystem=self._files, chunk_size=CHUNK_BYTES)
+        """A file, or a folder with all that it holds."""
+        names = [""] if self.is_file(path) else self._files_under(path)
+        for name in names:
+            (target := Path(f"{file}{name}")).parent.mkdir(parents=True, exist_ok=True)
+            copy_files(
+                self._key(path) + name, str(target), source_filesystem=self._files, chunk_size=CHUNK_BYTES
+            )
+
+    def _files_under(self, path: str) -> list[str]:
+        """Each starts with a slash."""
+        found = self._files.get_file_info(FileSelector(self._key(path), recursive=True, allow_not_found=True))
+        return [info.path.removeprefix(self._key(path)) for info in found if info.is_file]
 
     def _key(self, path: str) -> str:
         return f"{self._root}/{path}".rstrip("/")

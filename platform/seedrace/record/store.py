@@ -184,8 +184,7 @@ class Store:
             self._retried(self._remote.upload, file, path)
 
     def download(self, path: str, file: Path) -> None:
-        """Copy a file out of a remote folder, if it is there."""
-        file.parent.mkdir(parents=True, exist_ok=True)
+        """Copy a file or a folder out of a remote folder, if it is there."""
         with self._explained("read", path), suppress(FileNotFoundError):
             self._retried(self._remote.download, path, file)
 

@@ -45,7 +45,7 @@ def shared_view(sweep_id: str, metric: str, groups: Sequence[str]) -> tuple[str,
         "groupsExpanded": folded,
         "runsHiddenMode": "FIRST_10_RUNS",
         "compareRunCharts": [chart],
-        "compareRunSections": [section | {"columns": 1, "cardHeight": 500}],
+        "compareRunSections": [section | {"columns": 1, "cardHeight": 420}],
         "isAccordionReordered": True,  # Or MLflow would replace the section with its own, of three columns.
         "chartsSearchFilter": f"^{metric.replace('.', '[.]')}$",
     }
