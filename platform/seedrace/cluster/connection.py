@@ -121,7 +121,7 @@ def connect(address: str | None) -> Iterator[Cluster]:
             yield cluster
     except (ray.exceptions.RayError, TuneError, HeadLost) as error:
         traceback.print_exc()
-        cause = str(error).strip().splitlines()[-1].rstrip(".")
+        cause = str(error).strip().splitlines()[-1].rstrip(".")[:400]
         raise SeedraceError(
             f"Ray failed: {cause}. Check that the cluster is up and that every node has seedrace; "
             "ray.log has more. The same command resumes the sweep."

@@ -12,6 +12,7 @@ import ray
 from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayActorError, RayTaskError
+from ray.experimental import internal_kv
 from ray.tune.result import RESULT_DUPLICATE
 
 NO_RESULT = {RESULT_DUPLICATE: True}
@@ -55,6 +56,22 @@ def kuberay_config(name: str, namespace: str) -> Mapping[str, Any]:
 def reported_node_groups() -> Iterable[Any]:
     reported = ray._private.state.state.get_cluster_config()
     return reported.node_group_configs if reported else ()
+
+
+def kv_put(key: str, value: bytes) -> None:
+    internal_kv._internal_kv_put(key, value)
+
+
+def kv_get(key: str) -> bytes | None:
+    return internal_kv._internal_kv_get(key)
+
+
+def kv_keys(prefix: str) -> list[str]:
+    return [key.decode() for key in internal_kv._internal_kv_list(prefix)]
+
+
+def kv_delete(key: str, *, prefix: bool = False) -> None:
+    internal_kv._internal_kv_del(key, del_by_prefix=prefix)
 
 
 def on_train_workers(worker_group: Any, function: Any, *arguments: Any) -> None:

@@ -19,6 +19,7 @@ class Trainer(Protocol):
       `metric`, `mode`   what to rank on when the sweep file does not say
       `uses_gpu`         true: take a GPU when the sweep file asks for none and the cluster has one
       `own_process`      true: it trains in a child process, so the worker leaves the GPU alone
+      `fixed_length`     true: iterations slice a run of fixed length, so `--from` needs the same count
       `plan(sweep)`      a classmethod from `SweepInfo` to `Plan`, called before anything trains
 
     Optional on an instance:

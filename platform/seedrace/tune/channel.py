@@ -1,58 +1,59 @@
 """The side channel, for what cannot wait until a call into a trial returns.
 
 That is a run's status text while its trainer is busy, the signal to stop, and everything from Ray Train's
-ranks, which Train itself polls only every two seconds.
+ranks, which Train itself polls only every two seconds. It lives in the head's key-value store, where Ray's
+memory monitor cannot kill it as it could an actor.
 """
 
-import asyncio
-from collections import defaultdict
+import pickle
+import threading
+import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import count
 
-import ray
-
+from seedrace.cluster import ray_internals
 from seedrace.execution.messages import Message, StopSignal
 
+POLL_SECONDS = 0.2
+DRIVER = "driver"
 
+_sequence = count()
+
+
+@dataclass(frozen=True)
 class Channel:
-    """A Ray actor. Its keys are trial ids."""
+    """One session's. A reader is `DRIVER`, or the trial whose ranks are posting."""
 
-    def __init__(self) -> None:
-        self._for_driver: list[tuple[str, Message]] = []
-        self._from_ranks: dict[str, asyncio.Queue[Message | None]] = defaultdict(asyncio.Queue)
-        self._signals: dict[str, asyncio.Future[StopSignal | None]] = defaultdict(asyncio.Future)
+    name: str = field(default_factory=lambda: f"seedrace/{uuid.uuid4().hex}")
 
-    async def post(self, trial: str, messages: list[Message]) -> None:
-        self._for_driver += [(trial, message) for message in messages]
+    def post(self, reader: str, trial: str, messages: list[Message], rank: int = 0) -> None:
+        key = f"{self.name}/to/{reader}/{trial}/{rank:06d}/{next(_sequence):012d}"
+        ray_internals.kv_put(key, pickle.dumps([(trial, message) for message in messages]))
 
-    async def collect(self) -> list[tuple[str, Message]]:
-        messages, self._for_driver = self._for_driver, []
-        return messages
+    def collect(self, reader: str) -> list[tuple[str, Message]]:
+        """(trial, message), in the order in which each process posted them."""
+        collected = []
+        for key in sorted(ray_internals.kv_keys(f"{self.name}/to/{reader}/")):
+            collected += pickle.loads(ray_internals.kv_get(key) or b"")
+            ray_internals.kv_delete(key)
+        return collected
 
-    async def post_from_rank(self, trial: str, message: Message | None) -> None:
-        """None says that the ranks have ended."""
-        self._from_ranks[trial].put_nowait(message)
+    def signal(self, trial: str, signal: StopSignal) -> None:
+        ray_internals.kv_put(f"{self.name}/signal/{trial}", pickle.dumps(signal))
 
-    async def take_from_ranks(self, trial: str) -> list[Message | None]:
-        queue = self._from_ranks[trial]
-        return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
+    def listen(self, trial: str, receive: Callable[[StopSignal], None]) -> threading.Event:
+        """Calls `receive` from a thread of its own, unless the event that is returned is set first."""
+        done = threading.Event()
 
-    async def signal(self, trial: str, signal: StopSignal | None) -> None:
-        """None says that the trial is over, and ends the wait for a signal."""
-        if not self._signals[trial].done():
-            self._signals[trial].set_result(signal)
+        def poll() -> None:
+            while not done.wait(POLL_SECONDS):
+                if signal := ray_internals.kv_get(f"{self.name}/signal/{trial}"):
+                    receive(pickle.loads(signal))
+                    return
 
-    async def wait_for_signal(self, trial: str) -> StopSignal | None:
-        return await self._signals[trial]
+        threading.Thread(target=poll, daemon=True).start()
+        return done
 
-
-def on_signal(channel: Any, trial: str, receive: Callable[[StopSignal], None]) -> None:
-    """`receive` is called from one of Ray's threads."""
-
-    def arrived(future: Any) -> None:
-        with suppress(ray.exceptions.RayError):
-            if signal := future.result():
-                receive(signal)
-
-    channel.wait_for_signal.remote(trial).future().add_done_callback(arrived)
+    def clear(self) -> None:
+        ray_internals.kv_delete(f"{self.name}/", prefix=True)

@@ -5,10 +5,10 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
 
-import ray
 from ray import tune
+from ray.exceptions import RayError
 
 from seedrace import offline
 from seedrace.cluster import resources
@@ -73,10 +73,15 @@ class Driver:
             time.sleep(0.5)
         self._cluster.warnings += filter(None, [resources.warning(asked, self._uses_gpu, nodes)])
         store = self._recorder.store
-        for node in (node for node in nodes if node.is_live and node.labels):
-            usable = any(request.room_on(node) for request in self._slots.capacity)
-            if usable and not on_node((node.labels or {})[resources.NODE_LABEL], can_reach, store.uri):
-                raise InputError(unreachable(store, node.name))
+        for node in nodes:
+            if (
+                node.is_live
+                and node.labels
+                and any(request.room_on(node) for request in self._slots.capacity)
+            ):
+                with suppress(RayError):  # It has just died, and Ray still lists it.
+                    if not on_node(node.labels[resources.NODE_LABEL], can_reach, store.uri):
+                        raise InputError(unreachable(store, node.name))
         # A node that shares this disk has just unpacked the job's directory again, over the one we were in.
         os.chdir(self._cluster.cwd)
 
@@ -87,12 +92,10 @@ class Driver:
             return
         for text in self._cluster.warnings:
             coordinator.warn(text)
-        here = {resources.NODE_LABEL: ray.get_runtime_context().get_node_id()}
-        remote: Any = ray.remote(Channel)
-        channel = remote.options(num_cpus=0, label_selector=here, max_concurrency=100_000).remote()
+        channel = Channel()
         self._scheduler = RaceScheduler(self._job, coordinator, self._slots, channel, self._flush)
         self._fit(callbacks)
-        ray.kill(channel)
+        channel.clear()
         if coordinator.error:
             raise coordinator.error
 

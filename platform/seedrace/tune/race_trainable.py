@@ -15,7 +15,7 @@ from seedrace.execution.messages import Fatal, Job, Message, Retry, Task
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext, prepare_worker
 from seedrace.record.events import Noted, Reported, Started
-from seedrace.tune.channel import on_signal
+from seedrace.tune.channel import DRIVER, Channel
 from seedrace.tune.trainables import RunTrainable, result_of
 
 EVENTS = "seedrace"
@@ -31,7 +31,7 @@ class Assignment:
     job: Job
     task: Task
     request: ResourceRequest
-    channel: Any
+    channel: Channel
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class RaceTrainable(RunTrainable):
             assignment.job, held_gpu_ids(), assignment.request.gpu, node
         )
         stretch = Stretch(self._worker, assignment.task, self.send)
-        on_signal(assignment.channel, self.trial_id, stretch.stop)
+        self._closing.callback(assignment.channel.listen(self.trial_id, stretch.stop).set)
         return stretch
 
     def send(self, message: Message) -> None:
@@ -118,6 +118,7 @@ class RaceTrainable(RunTrainable):
             self._post()
 
     def close_run(self) -> None:
+        super().close_run()
         stretch, self._stretch = self._stretch, None
         if stretch:
             stretch.close()
@@ -127,4 +128,4 @@ class RaceTrainable(RunTrainable):
     def _post(self) -> None:
         with self._lock:
             messages, self._unsent, self._posted = self._unsent, [], True
-            ray.get(self.assignment.channel.post.remote(self.trial_id, messages))
+            self.assignment.channel.post(DRIVER, self.trial_id, messages)

@@ -13,6 +13,7 @@ from seedrace.cluster.resources import ResourceRequest
 from seedrace.execution.coordinator import Coordinator
 from seedrace.execution.messages import Job
 from seedrace.execution.slots import Slots
+from seedrace.tune.channel import DRIVER, Channel
 from seedrace.tune.race_trainable import EVENTS, Assignment, Events
 
 
@@ -24,7 +25,7 @@ class RaceScheduler(FIFOScheduler):
         job: Job,
         coordinator: Coordinator,
         slots: Slots,
-        channel: Any,
+        channel: Channel,
         flush: Callable[[], None],
     ) -> None:
         super().__init__()
@@ -88,7 +89,7 @@ class RaceScheduler(FIFOScheduler):
         coordinator, slots = self._coordinator, self._slots
         self._read_channel()
         for trial_id, signal in coordinator.signals(has_room=bool(slots.free_request())):
-            self._channel.signal.remote(trial_id, signal)
+            self._channel.signal(trial_id, signal)
         for trial_id in slots.pending:
             slots.taken[trial_id].placed = self._controls.is_placed(self._trials[trial_id])
             if coordinator.attempts[trial_id].signal or slots.should_ask_again(trial_id):
@@ -111,7 +112,7 @@ class RaceScheduler(FIFOScheduler):
         ray_internals.actor_of(trial).assign.remote(Assignment(self._job, task, request, self._channel))
 
     def _read_channel(self) -> None:
-        for trial_id, message in ray.get(self._channel.collect.remote()):
+        for trial_id, message in self._channel.collect(DRIVER):
             self._coordinator.receive(trial_id, message)
 
     def _withdraw(self, trial: Trial) -> None:
@@ -122,7 +123,6 @@ class RaceScheduler(FIFOScheduler):
     def _end(self, trial: Trial, reason: str | None = None) -> None:
         self._coordinator.end(trial.trial_id, reason)
         self._slots.free(trial.trial_id)
-        self._channel.signal.remote(trial.trial_id, None)
         del self._trials[trial.trial_id]
 
     def _group(self, request: ResourceRequest) -> tune.PlacementGroupFactory:

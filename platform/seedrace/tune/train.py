@@ -6,9 +6,9 @@ channel instead, and every rank returns from its loop.
 
 import os
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent import futures
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -28,7 +28,7 @@ from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import prepare_worker
 from seedrace.record.events import Noted, Reported
 from seedrace.trainers.parallel import gather
-from seedrace.tune.channel import on_signal
+from seedrace.tune.channel import POLL_SECONDS
 from seedrace.tune.race_trainable import Assignment, RaceTrainable, StretchLike
 
 COLLECTIVE_SECONDS = 3600
@@ -41,13 +41,14 @@ class TrainRaceTrainable(RaceTrainable):
 
 
 class TrainStretch:
-    """Stands in the trial for the ranks' stretches. `fit()` runs in a thread, and `step` reads rank 0."""
+    """Stands in the trial for the ranks' stretches. `fit()` runs in a thread, and `step` reads the ranks."""
 
     reusable = True
 
     def __init__(self, assignment: Assignment, trial: str, send: Callable[[Message], None]) -> None:
         self._assignment, self._trial, self._send = assignment, trial, send
-        self._received: deque[Message | None] = deque()
+        self._received: deque[Message] = deque()
+        self._executor = futures.ThreadPoolExecutor(1)
         self.error: str | None = None
         self.go_on(assignment.task)
 
@@ -55,41 +56,37 @@ class TrainStretch:
         self._assignment, self.paused = replace(self._assignment, task=task), False
         ranks, request = self._assignment.job.sweep.resources.workers, self._assignment.request
         self._send(Noted(task.run, 0, "status", f"waiting for Ray Train to start {ranks} x ({request})"))
-        threading.Thread(target=self._fit, daemon=True).start()
+        self._fit = self._executor.submit(_fit, self._assignment, self._trial)
 
     def step(self) -> Reported | None:
         """The last iteration is held back until `fit()` has returned, and so has freed its GPUs."""
         report, until = None, self._assignment.task.until
-        while (message := self._next(wait=report is None or report.iteration == until)) is not None:
-            if isinstance(message, Reported) and report:
-                self._received.appendleft(message)
-                break
-            self._send(message)
-            report = message if isinstance(message, Reported) else report
-            if isinstance(message, Retry):
-                self.error = self.error or failures.last_lines(message.reason)
+        while self._receive(wait=report is None or report.iteration == until):
+            if isinstance(message := self._received[0], Reported):
+                if report:
+                    break
+                report = message
+            self._send(self._received.popleft())
         return report
 
     def close(self) -> None:
-        """The ranks have ended, or end with this process."""
+        self._executor.shutdown(wait=False)
 
-    def _next(self, *, wait: bool) -> Message | None:
-        if not self._received and wait:
-            self._received += ray.get(self._assignment.channel.take_from_ranks.remote(self._trial))
-        if not self._received:
-            return None
-        message = self._received.popleft()
-        self.paused = message is None
-        return message
+    def _receive(self, *, wait: bool) -> bool:
+        """Whether there is a message. There is none once the ranks have ended and all theirs are read."""
+        while wait and not self._received and not self.paused:
+            ended = bool(futures.wait([self._fit], POLL_SECONDS).done)
+            self._received += (message for _, message in self._assignment.channel.collect(self._trial))
+            self.paused = ended and not self._received
+            if self.paused and (error := self._fit.exception()):
+                self.error = failures.last_lines(str(error))
+                self._send(Retry(str(error)))  # The driver ignores it if a rank has named the failure.
+        return bool(self._received)
 
-    def _fit(self) -> None:
-        post = self._assignment.channel.post_from_rank
-        try:
-            with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
-                _trainer(self._assignment, self._trial, folder).fit()
-        except Exception as error:
-            post.remote(self._trial, Retry(str(error)))  # The driver ignores it if a rank named the failure.
-        post.remote(self._trial, None)
+
+def _fit(assignment: Assignment, trial: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
+        _trainer(assignment, trial, folder).fit()
 
 
 def _trainer(assignment: Assignment, trial: str, folder: str) -> TorchTrainer:
@@ -119,7 +116,7 @@ def _trainer(assignment: Assignment, trial: str, folder: str) -> TorchTrainer:
 
 def _on_each_rank(assignment: Assignment, trial: str) -> None:
     def send(message: Message) -> None:
-        ray.get(assignment.channel.post_from_rank.remote(trial, message))
+        assignment.channel.post(trial, trial, [message], dist.get_rank())
 
     process_tree.start_reaper()
     node = ray.get_runtime_context().get_node_id()
@@ -130,7 +127,7 @@ def _on_each_rank(assignment: Assignment, trial: str) -> None:
         raise
     worker = replace(worker, rank=dist.get_rank(), world_size=dist.get_world_size(), gather=gather)
     stretch = Stretch(worker, assignment.task, send)
-    on_signal(assignment.channel, trial, stretch.stop)
+    assignment.channel.listen(trial, stretch.stop)
     while not stretch.paused:
         stretch.step()
     if stretch.error:  # The other ranks may be waiting in a collective, and only Ray Train can end them.
