@@ -17,6 +17,7 @@ from seedrace.spec.loading import load_sweep
 from seedrace.trainers.grpo.cli import rollouts
 from tests.support.grpo import make_trainer
 from tests.support.grpo_worlds import walk
+from tests.trainers.grpo.conftest import own_back_end  # noqa: F401
 
 FOLDER = Path(__file__).parent / "format-1/grpo"
 PARAMS = load_sweep(FOLDER / "grpo.yaml").sweep.params_at({})

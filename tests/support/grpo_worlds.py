@@ -117,7 +117,7 @@ def drawing(how):
     import mujoco
 
     env = gym.make("InvertedPendulum-v5")
-    mujoco.Renderer(env.unwrapped.model, 16, 16).close()
+    env.renderer = mujoco.Renderer(env.unwrapped.model, 16, 16)
     return env
 
 

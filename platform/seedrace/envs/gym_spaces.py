@@ -60,7 +60,7 @@ def _shape(space: Any) -> Shape:
 
 def _part(value: Any, space: gym.Space, shape: Shape) -> np.ndarray:
     if is_image(shape):
-        part = np.array(value, np.uint8)
+        part: np.ndarray = np.array(value, np.uint8)
         if getattr(value, "dtype", None) != np.uint8 and not np.array_equal(part, value):
             raise ValueError("its pixels are not whole numbers from 0 to 255")
     else:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, TypeAlias
 
 import mujoco
@@ -66,7 +67,10 @@ def _context(width: int, height: int) -> Any:
     if not (back_end or os.environ.get("DISPLAY")):
         raise SeedraceError(ADVICE + _first_that_works()[1])
     module = back_end if back_end in ("egl", "osmesa", "cgl") else "glfw"
-    return importlib.import_module(f"mujoco.{module}").GLContext(width, height)
+    # PyOpenGL keeps the stack that imports it, which would keep the caller's environment from being freed.
+    with ThreadPoolExecutor(1) as elsewhere:
+        driver = elsewhere.submit(importlib.import_module, f"mujoco.{module}").result()
+    return driver.GLContext(width, height)
 
 
 @functools.cache

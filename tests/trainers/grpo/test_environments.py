@@ -138,11 +138,14 @@ def test_an_environment_that_draws_gets_a_back_end_with_no_display(how):
         f"batch = Task('tests.support.grpo_worlds:drawing', {{'how': '{how}'}}).build()\n"
         "batch.reset([0])\n"
         "print(batch.observe(batch.running(), ['observation'])['observation'].std() > 0)\n"
-        "batch.close()"
+        "batch.close()\n"
+        "del batch"
     )
     unset = ("DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "True\n"
+    done = subprocess.run([sys.executable, "-c", code], env=environment, text=True, capture_output=True)
+    assert done.stdout == "True\n", done.stderr
+    assert how == "gymnasium" or "Traceback" not in done.stderr
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -47,15 +48,15 @@ class Inputs:
             shapes[name] = parts[own[0]] if len(own) == 1 else (sum(parts[part][0] for part in own),)
         return cls({name: list(own) for name, own in sources.items()}, shapes)
 
-    @property
+    @cached_property
     def images(self) -> list[str]:
         return [name for name, shape in self.shapes.items() if is_image(shape)]
 
-    @property
+    @cached_property
     def vectors(self) -> list[str]:
         return [name for name, shape in self.shapes.items() if not is_image(shape)]
 
-    @property
+    @cached_property
     def parts(self) -> list[str]:
         return list(dict.fromkeys(part for own in self.sources.values() for part in own))
 

@@ -1,7 +1,7 @@
 """The `params` of a GRPO sweep. docs/grpo.md has the same in a table."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -11,6 +11,7 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
 )
 
@@ -159,6 +160,15 @@ class GrpoParams(_Closed):
     def _dotted(cls, value: Any) -> Any:
         """A sweep file nests a name such as observation.state, and may give one part without a list."""
         return dict(sorted(_leaves(value))) if isinstance(value, dict) else value
+
+    @field_validator("noise", mode="wrap")
+    @classmethod
+    def _one_error(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """In place of one for each side of the union."""
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError("must be a number greater than 0, or a list with one for each action") from None
 
     @property
     def executed(self) -> int:

@@ -141,12 +141,13 @@ def _try_environment(params: GrpoParams, batch: Batch) -> Iterator[str]:
         except Exception as error:
             problem = f"A reset and a step of '{params.env}' failed. {explained(error)}"
             raise ParamError("env", problem) from error
-        if not ((outcome := batch.outcome(0)) and outcome.fault):
+        outcome = batch.outcome(0)
+        if not (fault := outcome.fault if outcome else ""):
             return
-        yield warnings.of_fault(params, outcome.fault)
+        yield warnings.of_fault(params, fault)
     raise ParamError(
         "env",
-        f"Every episode of '{params.env}' is unhealthy by its first step: {outcome.fault}. "
+        f"Every episode of '{params.env}' is unhealthy by its first step: {fault}. "
         "Observations and rewards must be finite: clip them, or leave that part out.",
     )
 

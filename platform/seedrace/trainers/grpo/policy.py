@@ -14,7 +14,7 @@ from seedrace.trainers.grpo.inputs import Inputs, channels_last
 MIN_DEVIATION = 0.01
 """A feature that barely moved at the start must not become huge when it does."""
 MAX_DEVIATIONS = 10.0
-MIN_SPREAD = 1e-6
+MIN_ACTION_SPREAD = 1e-6
 
 Observations = dict[str, Tensor]
 
@@ -87,7 +87,7 @@ class Policy(nn.Module):
     def fit_actions(self, actions: np.ndarray) -> None:
         """Scale each action by its own spread, in place of its range."""
         self.action_centre.copy_(torch.from_numpy(actions.mean(axis=0, dtype=float)))
-        self.action_radius.copy_(torch.from_numpy(actions.std(axis=0, dtype=float).clip(MIN_SPREAD)))
+        self.action_radius.copy_(torch.from_numpy(actions.std(axis=0, dtype=float).clip(MIN_ACTION_SPREAD)))
 
     def encode(self, observations: Observations) -> Observations:
         """Each image replaced by its features, unless it has been already."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from seedrace.envs.batch import Parts
 from seedrace.errors import Diverged
 from seedrace.trainers import checkpoint, parallel
 from seedrace.trainers.grpo import demonstrations, evaluation, plan, samples, saving, warnings
@@ -79,8 +80,8 @@ class GrpoTrainer:
         chosen = self._choose(groups)
         metrics |= self._describe(groups, len(chosen), collected - began) | self._learn(chosen, rng)
         metrics["perf/update_seconds"] = time.perf_counter() - collected
-        sane = all(np.isfinite(episode.decisions.means).all() for group in groups for episode in group)
-        self._require_finite(sane and math.isfinite(metrics.get("train/policy_loss", 0)))
+        finite = all(np.isfinite(episode.decisions.means).all() for group in groups for episode in group)
+        self._require_finite(finite and math.isfinite(metrics.get("train/policy_loss", 0)))
         if not self.updates and self.iteration == min(warnings.PATIENCE, self.run.iterations):
             self.run.warn(warnings.never_updated(params, self.batch, self.iteration))
 
@@ -96,7 +97,7 @@ class GrpoTrainer:
             saving.start_from(policy, saving.find_policy(run.locate(params.checkpoint)))
         shown = self._demonstrations()
         if not params.checkpoint:
-            policy.fit_normaliser(samples.join([one.observations for one in shown or self._explore()]))
+            policy.fit_normaliser(samples.join([one.observations for one in shown] or self._explore()))
             if params.action_scale == "spread":
                 policy.fit_actions(np.concatenate([one.actions for one in shown]))
         if shown:
@@ -116,12 +117,12 @@ class GrpoTrainer:
         path = self.run.locate(source)
         return list(demonstrations.from_file(path, self.batch, self.policy.inputs, episodes).episodes)
 
-    def _explore(self) -> list[Any]:
+    def _explore(self) -> list[Parts]:
         """What the untrained policy sees."""
         rng = np.random.default_rng(self.run.seed)
         seeds = training_seeds(rng, self.params.groups * self.params.group_size)
         episodes = self.collector.play(list(map(Start, seeds)), self.params.noise, rng)
-        return [episode.decisions for episode in episodes]
+        return [episode.decisions.observations for episode in episodes]
 
     def _collect(self, rng: np.random.Generator) -> Groups:
         params, size = self.params, self.params.group_size
@@ -171,10 +172,10 @@ class GrpoTrainer:
         idle += [] if self.params.bank.share else ["branch_groups", "bank_size"]
         return {f"{prefix}/{name}": value for name, value in values.items() if name not in idle}
 
-    def _require_finite(self, others_are: bool = True) -> None:
+    def _require_finite(self, rest_is_finite: bool = True) -> None:
         """Raises on every rank if the numbers of any are not finite."""
         finite = torch.stack([weight.isfinite().all() for weight in self.learner.weights]).all()
-        faults = (~finite).float() + (not others_are)
+        faults = (~finite).float() + (not rest_is_finite)
         parallel.average([faults])
         if faults.item():
             raise Diverged("The policy's weights, actions or loss are no longer finite.")

@@ -57,8 +57,8 @@ class Dataset:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, LookupError, TypeError, ValueError, pa.ArrowException) as error:
-            problem = f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}"
+        except (OSError, LookupError, TypeError, ValueError, RuntimeError, pa.ArrowException) as error:
+            problem = f"{type(error).__name__}: " + str(error).strip().rpartition("\n")[2]
             raise InputError(f"The dataset {self.path} is damaged or incomplete. {problem}") from error
 
     def _require(self, feature: str, shape: Shape) -> None:
