@@ -79,7 +79,8 @@ def read_parts(manifest: Path, *wanted: str, mapped: Collection[str] = ()) -> li
         refuse_newer_format(manifest.parent, stored["format"], FORMAT)
         states = []
         for name in wanted:
-            part, tensors = stored["parts"][name], {}
+            part = stored["parts"][name]
+            tensors: dict[str, Tensor] = {}
             for file in part["files"]:
                 views = load_file(manifest.with_name(Path(file).name))
                 tensors |= views if name in mapped else {key: view.clone() for key, view in views.items()}

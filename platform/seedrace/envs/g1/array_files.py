@@ -47,10 +47,12 @@ _RECORD_KEYS = {"pose_aa", "poses", *(form.angles for form in FORMATS)}
 
 def read_numpy(path: Path, name: str, conventions: Conventions, allow_pickle: bool) -> list[Recording]:
     try:
-        content = np.load(path, allow_pickle=allow_pickle)
+        content: Any = np.load(path, allow_pickle=allow_pickle)
         if isinstance(content, np.lib.npyio.NpzFile):
             with content as archive:
-                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
+                assert archive.zip is not None
+                sizes = [entry.file_size for entry in archive.zip.infolist()]
+                if sum(sizes) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB")
                 content = dict(archive)
     except Exception as error:  # unzipping and unpickling can raise anything

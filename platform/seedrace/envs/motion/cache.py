@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def cached_motions(folder: Path, key: str, build: Callable[[], list[Motion]]) ->
 
 def _write(path: Path, motions: list[Motion]) -> None:
     fields = [{"qpos": one.qpos, "qvel": one.qvel, **one.observation} for one in motions]
-    joined = {name: np.concatenate([one[name] for one in fields]) for name in fields[0]}
+    joined: dict[str, Any] = {name: np.concatenate([one[name] for one in fields]) for name in fields[0]}
     np.savez(path, names=[one.name for one in motions], ends=np.cumsum(list(map(len, motions))), **joined)
 
 
