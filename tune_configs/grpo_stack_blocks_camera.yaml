@@ -1,4 +1,4 @@
-# Stack two blocks from two 32 x 32 hand cameras: clone a few demonstrations, then fine-tune (5 CPU minutes a run).
+# Stack two blocks from two 32 x 32 hand cameras: clone a few demonstrations, then fine-tune.
 # The state holds no block pose. Drawing needs EGL or OSMesa.
 trainer: grpo
 iterations: 240
