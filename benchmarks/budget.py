@@ -22,8 +22,11 @@ from seedrace.spec.tpe import propose
 WORKERS = 4
 GRID_DRAWS, TPE_DRAWS = 10, 0.2
 """For each draw of a budget: grids cost nothing to replay, and TPE a lot."""
-TPE_CONFIGS = {15: 9, 40: 34}
-"""The number of configs with which `sampler: tpe` and `seeds: {start: 1}` train about that many runs."""
+TPE_SWEEPS = {
+    15: {"samples": 14, "seeds": {"start": 1, "max": 2}},
+    40: {"samples": 38, "seeds": {"start": 1}},
+}
+"""The keys with which `sampler: tpe` trains about that many runs."""
 
 Rule = Callable[[np.ndarray, list[dict], int], tuple[int, float]]
 """From (returns[config, seed, report], params, a seed) to (the pick, the full runs used)."""
@@ -75,7 +78,7 @@ def optuna_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) ->
 def own_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple[int, float]:
     nearest, length, chosen, busy = Nearest(params), returns.shape[2], {}, []
     search = {key: {"uniform": [0, 1]} for key in nearest.keys}
-    keys = {"search": search, "samples": TPE_CONFIGS[runs], "sampler_seed": seed, "seeds": {"start": 1}}
+    keys = {"search": search, "sampler_seed": seed} | TPE_SWEEPS[runs]
     sweep = Sweep(name="tpe", trainer="none", iterations=length, sampler="tpe", **keys)
     race, points = RaceState(sweep.rules), sweep.draw()
     while not scheduling.is_over(race):

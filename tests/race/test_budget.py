@@ -93,6 +93,12 @@ def test_a_budget_is_never_exceeded_and_there_is_a_leader(runs, samples, workers
         assert result.config(result.leader).state == "finished"
 
 
+def test_a_run_that_cannot_pause_is_judged_as_it_reaches_the_rung():
+    result, _ = race(search=SEARCH, samples=40, budget=12, workers=1, can_pause=False)
+    dropped = [config.runs[0].iterations for config in result.configs if config.state == "cut"]
+    assert len(dropped) > 8 and set(dropped) == {5} and result.config(result.leader).seeds > 1
+
+
 def test_workers_are_kept_busy():
     result = seedrace.replay(np.random.default_rng(0).normal(size=(256, 5, 10)), workers=4, budget=40)
     assert result.reports == 400 and result.reports >= 0.9 * 4 * result.duration

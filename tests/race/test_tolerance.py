@@ -90,6 +90,13 @@ def test_a_wider_tolerance_needs_no_more_training():
     assert result.verdict == "good enough" and result.compute == undecided.compute
 
 
+@pytest.mark.parametrize(("runs", "finalists"), [(8, 2), (17, 2), (30, 3)])
+def test_any_budget_that_is_accepted_pays_for_a_look(runs, finalists):
+    result, _ = race(noisy(100), search={"x": {"uniform": [0, 9]}}, samples=7, budget=runs, tolerance=50)
+    assert result.verdict != "undecided" and result.evidence.tolerance == 50
+    assert len(result.evidence.rivals) + 1 >= finalists and result.compute.iterations <= 10 * runs
+
+
 def test_extend_goes_beyond_a_budget_and_goes_on_after_a_stop():
     first, record = race(noisy(0), search=GRID, budget=8)
     drive(record, noisy(0), opening=extension(record, None, "1.5"), until=7, state="stopped")

@@ -26,6 +26,8 @@ def next_look(race: RaceState) -> Look | None:
         return None
     if not look or not look.configs:
         return None
+    if not race.look and not budget.affords(race, len(look.configs) * MIN_SEEDS):
+        look = replace(look, configs=look.configs[:2])
     for seeds in range(look.seeds, MIN_SEEDS - 1, -1):
         added = [seeds - race.configs[index].fresh_seeds for index in look.configs]
         if min(added) > 0 and budget.affords(race, sum(added)):

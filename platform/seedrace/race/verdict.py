@@ -78,10 +78,6 @@ class Verdict:
         return max(known) if known and len(known) == len(bounds) else None
 
 
-def variance(scores: Sequence[float]) -> float:
-    return deviation(scores) * deviation(scores)
-
-
 def deviation(scores: Sequence[float]) -> float:
     """The sample standard deviation."""
     return pooled_deviation([scores])

@@ -195,7 +195,7 @@ class SweepRecord:
             case Noted(topic="shared_gpu"):
                 log.shared_gpu = True
             case Noted(topic="cannot_pause"):
-                run.can_pause = False
+                run.can_pause = self.race.can_pause = False
             case Released():
                 self.race.release(run, event.state)
                 log.failure = event.failure if run.state == event.state else None

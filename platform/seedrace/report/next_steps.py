@@ -82,11 +82,12 @@ def headline(result: Result) -> tuple[str, str]:
 
 
 def sentences(result: Result) -> list[str]:
-    """The verdict's own words, less the leader's params, which the page sets apart."""
+    """The verdict's own words, less the leader's params and what else the headline has said."""
     if not result.leader:
         return result.explanation
     params = f" ({params_text(result.config(result.leader).params)})"
-    return [line.replace(params, "", 1) for line in result.explanation]
+    lines = result.explanation[1:] if result.verdict == "good enough" else result.explanation
+    return [line.replace(params, "", 1) for line in lines]
 
 
 def next_steps(result: Result, arguments: list[str]) -> list[Step]:
