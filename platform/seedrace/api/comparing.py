@@ -32,7 +32,7 @@ def compare(
     decimal: str | None = None,
 ) -> Ranking:
     """Rank runs that have been trained already, as `seedrace compare` does. Bad input raises InputError."""
-    given = list(dict.fromkeys(map(os.fspath, sources)))
+    given = list(dict.fromkeys(os.fspath(source) for source in sources))
     if not (given or experiment or uri):
         raise InputError("Give a table, a folder of runs, sweep folders, or an MLflow --experiment.")
     sweeps = _sweeps([source for source in given if _is_sweep(source)], metric, mode)

@@ -94,8 +94,8 @@ def _logs(root: Path, query: Query, warnings: list[str]) -> dict[Path, _Logged]:
             owner.curves, owner.params = log.curves | owner.curves, owner.params | log.params
         else:
             logs[folder] = log
-    files = [] if logs else sorted(root.rglob("[!.~]*.csv"))
-    return logs or {file: _table_log([file], query) for file in files}
+    loose = [] if logs else sorted(root.rglob("[!.~]*.csv"))
+    return logs or {file: _table_log([file], query) for file in loose}
 
 
 def _holds_runs(folder: Path) -> bool:
@@ -124,7 +124,7 @@ def _table_log(tables: Sequence[Path], query: Query) -> _Logged:
 def _params_in_files(folder: Path, roots: Sequence[Path], warnings: list[str]) -> dict[str, Any]:
     """Scripts keep their logs beside their config or below it. The nearest file wins."""
     within = [each for each in (folder, *folder.parents) if any(map(each.is_relative_to, roots))]
-    params = {}
+    params: dict[str, Any] = {}
     for each in reversed(within):
         for name, prefix in PARAM_FILES.items():
             if (each / name).is_file():
