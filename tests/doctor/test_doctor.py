@@ -38,7 +38,10 @@ def test_declared_gpus_fail_a_sweep_that_asks_for_one_and_so_does_a_closed_mlflo
 
 def test_every_node_of_a_cluster_is_tried_and_the_sweep_is_timed(tmp_path):
     sweep = Sweep(tmp_path, params={"sleep": 0.05, "ballast": 5000}, resources={"workers": 2}, seeds=3)
-    with ray_head(tmp_path, "--num-cpus=1") as head, ray_node(head, tmp_path / "node.log", "--num-cpus=1"):
+    with (
+        ray_head(tmp_path, "--num-cpus=1", "--include-dashboard=false") as head,
+        ray_node(head, tmp_path / "node.log", "--num-cpus=1"),
+    ):
         found = as_json("doctor", sweep.file, "--address", head.address, env=head.env, cwd=tmp_path)
     for name in ("versions", "out", "all-reduce", "trainer"):
         assert len({check["node"] for check in found["checks"] if check["name"] == name}) == 2
