@@ -73,8 +73,8 @@ def main() -> None:
             pick, reports = rule(draw.returns)
             outcomes[name].append((reports / draw.returns.size, draw.regrets[pick]))
 
-    baseline = np.array(outcomes["grid, race's score"])[:, 1]
-    print(f"{'rule':<18} {'cost':>6} {'regret':>7}  against the second grid (standard error)")
+    baseline = np.array(outcomes["grid, last report"])[:, 1]
+    print(f"{'rule':<18} {'cost':>6} {'regret':>7}  against the first grid (standard error)")
     for name, rows in outcomes.items():
         cost, regret = np.array(rows).T
         gap = regret - baseline
