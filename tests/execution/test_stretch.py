@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import seedrace
-from seedrace.race.state import Reopened
+from seedrace.race.decisions import Reopened
 from seedrace.trainers.interface import Interrupted
 from tests.support.sessions import InProcess
 from toys import Toy

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from optuna.trial import TrialState
 
+from seedrace.race.decisions import Judged, PutOut
 from seedrace.race.rules import Asha, Rules
-from seedrace.race.state import Judged, PutOut, RaceState
+from seedrace.race.state import RaceState
 from seedrace.spec import tpe
 from seedrace.spec.axis import Axis, distinct
 from seedrace.spec.space import cells, count, draw, parse_space

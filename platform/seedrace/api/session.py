@@ -19,7 +19,7 @@ from seedrace.execution import failures
 from seedrace.execution.interrupts import Interrupts
 from seedrace.execution.messages import Job
 from seedrace.race import scheduling
-from seedrace.race.state import Reopened
+from seedrace.race.decisions import Reopened
 from seedrace.record.events import REUSED, Event, Session, SweepState
 from seedrace.record.lease import Lease
 from seedrace.record.recorder import Recorder

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from seedrace.errors import Diverged, SeedraceError
-from seedrace.race.state import BROKEN, Run
+from seedrace.race.runs import BROKEN, Run
 from seedrace.record.events import Failure
 from seedrace.record.state import SweepRecord, key_of
 from seedrace.redaction import redact

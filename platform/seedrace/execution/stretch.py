@@ -16,7 +16,7 @@ from seedrace.execution import failures, process_state, process_tree, saving
 from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.worker import WorkerContext
-from seedrace.race.state import RunState
+from seedrace.race.runs import RunState
 from seedrace.record import checkpoints
 from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Started
 from seedrace.record.runfiles import RunFiles, log_name

@@ -20,11 +20,9 @@ from seedrace.race.decisions import (
 )
 from seedrace.race.model import Model
 from seedrace.race.rules import Rules
-from seedrace.race.runs import ALIVE, BROKEN, Config, Run, RunState
+from seedrace.race.runs import ALIVE, Config, Run, RunState
 from seedrace.race.scores import LARGEST
 from seedrace.race.tasks import TaskScales
-
-__all__ = ["ALIVE", "BROKEN", "Config", "Judged", "PutOut", "RaceState", "Reopened", "Run", "RunState"]
 
 
 @dataclass

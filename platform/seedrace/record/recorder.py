@@ -2,7 +2,8 @@
 
 import time
 
-from seedrace.race.state import ALIVE, Judged, PutOut
+from seedrace.race.decisions import Judged, PutOut
+from seedrace.race.runs import ALIVE
 from seedrace.record import checkpoints
 from seedrace.record.events import Event, Released, RunKey, Saved
 from seedrace.record.folder import upgrade

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from seedrace.race.runs import Config
 from seedrace.race.scores import window
-from seedrace.race.state import Config
 from seedrace.record.state import SweepRecord
 
 _RATE = re.compile(r"(?i)success|accuracy|fraction|(?<![a-z])rate$")

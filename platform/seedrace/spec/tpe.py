@@ -8,8 +8,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from seedrace.race.runs import Config
 from seedrace.race.standings import finished_seeds
-from seedrace.race.state import Config, RaceState
+from seedrace.race.state import RaceState
 from seedrace.spec.axis import Axis, expit, identity, logit
 from seedrace.spec.space import Cell, Point, Space, axes, cells
 
