@@ -168,12 +168,11 @@ def test_ray_train_cuts_stops_and_resumes_and_frees_every_gpu(tmp_path, on_head)
     assert_mirrored(result)
 
 
-def test_a_node_drained_under_ray_train_costs_only_the_iterations_since_the_checkpoint(
-    tmp_path, head, on_head
-):
-    """A pre-empted pod gets SIGTERM. Ray Train would then run the same stretch again from its start."""
-    gate, flags = tmp_path / "gate", ("--num-cpus=1", "--labels=pool=drained")
-    asked = {"engine": "train", "labels": {"pool": "drained"}}
+@pytest.mark.parametrize("engine", ["tune", "train"])
+def test_a_drained_node_costs_only_the_iterations_since_the_checkpoint(tmp_path, head, on_head, engine):
+    """A pre-empted pod gets SIGTERM. Tune and Train would then run the same stretch again from its start."""
+    gate, flags = tmp_path / "gate", ("--num-cpus=1", f"--labels=drained={engine}")
+    asked = {"engine": engine, "labels": {"drained": engine}}
     sweep = Sweep(
         tmp_path,
         on_head,

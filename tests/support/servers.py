@@ -62,6 +62,7 @@ def offline_env(home):
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_worker_niceness": "0",
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "2",
         "GLOO_SOCKET_IFNAME": "lo",
         "AWS_EC2_METADATA_DISABLED": "true",
         "RES_OPTIONS": "attempts:0",

@@ -41,6 +41,7 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "30",  # How often the files of callbacks are copied to the sweep folder.
     "TUNE_STATE_REFRESH_PERIOD": "1000000",  # The driver reads the nodes itself, once the head answers.
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # Or Tune itself would start a drained trial again.
 }
 
 Progress = Callable[[str | None, int], None]

@@ -9,7 +9,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
 from seedrace.cluster import ray_internals
-from seedrace.cluster.resources import ResourceRequest
+from seedrace.cluster.resources import NODE_LABEL, ResourceRequest
 from seedrace.execution.coordinator import Coordinator
 from seedrace.execution.messages import Job
 from seedrace.execution.slots import Slots
@@ -127,14 +127,12 @@ class RaceScheduler(FIFOScheduler):
 
     def _group(self, request: ResourceRequest) -> tune.PlacementGroupFactory:
         if request not in self._groups:
-            # Ray Train makes a placement group of its own. A CPU held here could be one that its ranks need.
-            self._groups[request] = (
-                tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
-                if self._job.sweep.resources.engine == "train"
-                else tune.PlacementGroupFactory(
-                    [request.bundle], bundle_label_selector=[dict(request.labels)]
-                )
-            )
+            bundle, labels = request.bundle, dict(request.labels)
+            if self._job.sweep.resources.engine == "train":
+                # Train makes a placement group of its own. A CPU held here could be one that its ranks need.
+                bundle = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+                labels = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
+            self._groups[request] = tune.PlacementGroupFactory([bundle], bundle_label_selector=[labels])
         return self._groups[request]
 
     def __getstate__(self) -> dict[str, Any]:
