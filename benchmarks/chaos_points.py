@@ -198,9 +198,7 @@ def run_point(number: int, seed: int, node: Node, folder: Path, expected: list[A
 def run_points(points: range, at_once: int, seed: int) -> bool:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        head = stack.enter_context(
-            ray_head(folder, "--num-cpus=0", "--include-dashboard=false", RAY_enable_metrics_collection="0")
-        )
+        head = stack.enter_context(ray_head(folder, "--num-cpus=0"))
         free: SimpleQueue[Node] = SimpleQueue()
         for lane in range(at_once):
             free.put(node := Node(head, folder, f"lane{lane}"))

@@ -26,7 +26,7 @@ def test_data():
 
 @pytest.fixture(scope="session")
 def head(tmp_path_factory):
-    """One real head with two declared GPUs. Tests leave it as they found it."""
+    """A real head with two declared GPUs, for each test process. Tests leave it as they found it."""
     with ray_head(tmp_path_factory.mktemp("head"), "--num-cpus=8", "--num-gpus=2") as head:
         yield head
 

@@ -18,7 +18,6 @@ def blocks(language):
 
 
 @pytest.mark.ray
-@pytest.mark.xdist_group("head")
 def test_the_tutorial_leads_from_a_script_to_its_best_model(tmp_path, on_head):
     for text in (*blocks("python"), *blocks("yaml")):
         (tmp_path / text.split()[1]).write_text(text)

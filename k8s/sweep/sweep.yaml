@@ -10,4 +10,4 @@ params:
   learning_rate: 0.002
   eval: {episodes: 8}
 seeds: 1
-resources: {cpu: 1, workers: 2}
+resources: {cpu: 1, workers: 2}  # With k8s/job, add `gpu: 1` to give each worker a GPU.

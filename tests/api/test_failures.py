@@ -3,7 +3,7 @@ import pytest
 from tests.support.servers import can_mount, is_alive, wait_until
 from tests.support.sweeping import Sweep, as_json, mlflow_runs, runs_of
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = pytest.mark.ray
 
 TWO_WORKERS = {"cpu": 4}
 

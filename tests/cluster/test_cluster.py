@@ -25,7 +25,7 @@ from tests.support.servers import (
 )
 from tests.support.sweeping import Sweep, as_json, assert_mirrored, runs_of, seedrace
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = pytest.mark.ray
 
 
 def most_at_once(lines):
@@ -249,8 +249,14 @@ def s3(tmp_path):
         yield f"s3://key:s3cret-key@bucket/sweep?{urlencode(options, safe=':')}"
 
 
-def test_a_job_on_a_second_node_stops_and_resumes_in_s3(tmp_path, head, s3):
-    work, gate = tmp_path / "work", tmp_path / "gate"
+@pytest.fixture
+def head_for_jobs(tmp_path):
+    with ray_head(tmp_path, "--num-cpus=0", jobs=True) as head:
+        yield head
+
+
+def test_a_job_on_a_second_node_stops_and_resumes_in_s3(tmp_path, head_for_jobs, s3):
+    head, work, gate = head_for_jobs, tmp_path / "work", tmp_path / "gate"
     work.mkdir()
     keys = {
         "resources": {"labels": {"role": "worker"}},

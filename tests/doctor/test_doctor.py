@@ -26,7 +26,6 @@ def test_a_machine_with_no_gpu_passes_and_nothing_is_left(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.xdist_group("head")
 def test_declared_gpus_fail_a_sweep_that_asks_for_one_and_so_does_a_closed_mlflow(tmp_path, on_head):
     tracking = {"uri": f"http://me:hunter2@127.0.0.1:{free_port()}"}
     sweep = Sweep(tmp_path, resources={"gpu": 1}, params={"fault": "raise"}, tracking=tracking)
@@ -39,7 +38,7 @@ def test_declared_gpus_fail_a_sweep_that_asks_for_one_and_so_does_a_closed_mlflo
 def test_every_node_of_a_cluster_is_tried_and_the_sweep_is_timed(tmp_path):
     sweep = Sweep(tmp_path, params={"sleep": 0.05, "ballast": 5000}, resources={"workers": 2}, seeds=3)
     with (
-        ray_head(tmp_path, "--num-cpus=1", "--include-dashboard=false") as head,
+        ray_head(tmp_path, "--num-cpus=1") as head,
         ray_node(head, tmp_path / "node.log", "--num-cpus=1"),
     ):
         found = as_json("doctor", sweep.file, "--address", head.address, env=head.env, cwd=tmp_path)

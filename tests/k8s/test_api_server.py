@@ -86,12 +86,12 @@ def test_the_job_on_a_cluster_with_no_workers_gets_gpu_workers_ordered(api, tmp_
         path = "jsonpath={.spec.workerGroupSpecs[0].replicas}"
         return int(api.kubectl("get", "raycluster", name, "--output", path).stdout)
 
-    flags = [*start_flags(spec["headGroupSpec"]), "--no-monitor", "--include-dashboard=false"]
+    flags = [*start_flags(spec["headGroupSpec"]), "--no-monitor"]
     with ray_head(tmp_path, *flags) as head:
         autoscaler = [BIN / "ray", "kuberay-autoscaler", f"--gcs-address={head.address}"]
         autoscaler += [f"--cluster-name={name}", "--cluster-namespace=seedrace"]
         env, log = head.env | {"RAY_ADDRESS": head.address}, tmp_path / "autoscaler.log"
-        sweep = local_entrypoint("job", tmp_path)
+        sweep = local_entrypoint("job", tmp_path, resources={"workers": 2, "gpu": 1})
 
         def scaled():
             return "Submitting a scale request" in log.read_text() and ordered()

@@ -130,7 +130,7 @@ def new_cluster(folder):
     """One node with the CPUs of a worker pod. It is killed at the end, as when the head is lost."""
     [workers] = find("job-cpu", "RayJob")["spec"]["rayClusterSpec"]["workerGroupSpecs"]
     folder.mkdir()
-    return ray_head(folder, *start_flags(workers))
+    return ray_head(folder, *start_flags(workers), jobs=True)
 
 
 def test_a_retry_of_the_job_on_a_new_cluster_resumes_the_sweep(mlflow, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from tests.support.k8s.manifests import PROJECT, local_entrypoint
 from tests.support.servers import serve
 from tests.support.sweeping import as_json
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = pytest.mark.ray
 
 
 @pytest.mark.parametrize(("asked", "status"), [(True, 0), (False, 130)], ids=["stop", "SIGTERM"])

@@ -65,13 +65,14 @@ def test_keys_that_are_set_together_share_the_finding():
     assert result["groups"].matters and result["size"].best == [4] and result["size"].matters
 
 
+@pytest.mark.slow
 def test_unrelated_scores_seldom_give_a_finding():
     generator, points = np.random.default_rng(0), drawn(16, "abcd")
     claims = [
         any(each.matters for each in effects([Observation(p, [generator.normal()]) for p in points]))
-        for _ in range(400)
+        for _ in range(2000)
     ]
-    assert np.mean(claims) < 0.05 + 2 * (0.05 * 0.95 / len(claims)) ** 0.5
+    assert np.mean(claims) < 0.06
 
 
 def test_configs_that_go_out_count_as_the_worst():

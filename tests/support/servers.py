@@ -62,6 +62,7 @@ def offline_env(home):
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_worker_niceness": "0",
+        "RAY_enable_metrics_collection": "0",
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "2",
         "GLOO_SOCKET_IFNAME": "lo",
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -124,6 +125,7 @@ def _ray_start(log, env, *flags, prefix=()):
         "--block",
         "--node-ip-address=127.0.0.1",
         "--disable-usage-stats",
+        "--include-log-monitor=false",
     ]
     command += ["--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
     command += [*(f"--{name}={free_port()}" for name in ports), *flags]
@@ -134,14 +136,16 @@ def _ray_start(log, env, *flags, prefix=()):
 
 
 @contextmanager
-def ray_head(folder, *flags, port=None, **variables):
+def ray_head(folder, *flags, port=None, jobs=False, **variables):
+    """`jobs` starts the dashboard, which `ray job` talks to. It is ten more processes."""
     port, dashboard = port or free_port(), free_port()
     env = offline_env(folder / "home") | variables
     own = [
         "--head",
         f"--port={port}",
         f"--dashboard-port={dashboard}",
-        f"--ray-client-server-port={free_port()}",
+        f"--include-dashboard={jobs}",
+        "--ray-client-server-port=0",
     ]
     # A job joins the head that last started in its temporary folder, which must not be another test's.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as short_path:

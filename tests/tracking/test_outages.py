@@ -11,7 +11,7 @@ import pytest
 from tests.support.servers import free_port, mlflow_server
 from tests.support.sweeping import Sweep, as_json, assert_mirrored, mlflow_runs, seedrace
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = pytest.mark.ray
 
 PASSWORD = "hunter2-s3cret"
 

@@ -20,7 +20,7 @@ from tests.support.fb_cpr import TINY_ARM
 from tests.support.grpo import POINT
 from tests.support.isaac import TINY
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("tune")]
 
 ROOT = Path(__file__).parents[2]
 

@@ -31,8 +31,7 @@ from seedrace.redaction import redact
 HEAD = "node:__internal_head__"
 OBJECT_STORE_BYTES = 256 << 20
 """Only small messages pass through it."""
-
-
+NODE_PATIENCE_SECONDS = 60
 HEAD_PATIENCE_SECONDS = 40
 """For a fault-tolerant head to return. After 60 s Ray itself would end the driver's process."""
 
@@ -99,7 +98,15 @@ def on_node(node_id: str, function: Any, *arguments: Any, in_place: bool = True)
     if in_place and node_id == ray.get_runtime_context().get_node_id():
         return function(*arguments)
     task = ray.remote(num_cpus=0, label_selector={NODE_LABEL: node_id})(function)
-    return ray.get(task.remote(*arguments), timeout=60)
+    result, deadline = task.remote(*arguments), time.monotonic() + NODE_PATIENCE_SECONDS
+    # A task for a dead node waits for ever, and Ray lists a node for some time after it has died.
+    while not ray.wait([result], timeout=1)[0] and time.monotonic() < deadline and _is_alive(node_id):
+        pass
+    return ray.get(result, timeout=1)
+
+
+def _is_alive(node_id: str) -> bool:
+    return any(node["Alive"] for node in ray.nodes() if node["NodeID"] == node_id)
 
 
 def held_gpu_ids() -> list[str]:

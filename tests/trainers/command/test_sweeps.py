@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.sweeping import as_json, mlflow_runs, runs_of, seedrace
 
-pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("head")]
+pytestmark = pytest.mark.ray
 
 
 def example(name, folder, env, *settings):
