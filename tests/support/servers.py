@@ -19,13 +19,14 @@ from seedrace import offline
 
 BIN = Path(sys.executable).parent
 # The setting that keeps a head on loopback also makes `ray start` refuse to join one. This is the same
-# command line without the refusal, and without the look-up of the machine's outward address.
+# command line without the refusal, the look-up of the machine's outward address, or a Ray Client server.
 RAY = [
     sys.executable,
     "-c",
     "from ray._private import ray_constants, services; ray_constants.ENABLE_RAY_CLUSTER = True; "
     "services.node_ip_address_from_perspective = lambda *_: '127.0.0.1'; "
-    "from ray.scripts.scripts import main; main()",
+    "from ray.scripts import scripts; scripts.get_ray_client_dependency_error = lambda: 'unused'; "
+    "scripts.main()",
 ]
 
 
@@ -145,7 +146,6 @@ def ray_head(folder, *flags, port=None, jobs=False, **variables):
         f"--port={port}",
         f"--dashboard-port={dashboard}",
         f"--include-dashboard={jobs}",
-        "--ray-client-server-port=0",
     ]
     # A job joins the head that last started in its temporary folder, which must not be another test's.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as short_path:

@@ -11,8 +11,10 @@ from unittest.mock import patch
 import ray
 from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.air._internal import usage
 from ray.exceptions import RayActorError, RayTaskError
 from ray.experimental import internal_kv
+from ray.tune.experiment import Trial
 from ray.tune.result import RESULT_DUPLICATE
 
 NO_RESULT = {RESULT_DUPLICATE: True}
@@ -77,6 +79,22 @@ def kv_delete(key: str, *, prefix: bool = False) -> None:
 def on_train_workers(worker_group: Any, function: Any, *arguments: Any) -> None:
     """From the `on_start` of a Ray Train backend."""
     worker_group.execute(function, *arguments)
+
+
+@contextmanager
+def tune_for_a_race() -> Iterator[None]:
+    """Around `Tuner.fit`, which then leaves out two things.
+
+    To count callbacks for its usage statistics it imports MLflow, which takes seconds and starts MLflow's
+    telemetry. And it asks each new actor for a first result, whose reading raises in the driver if the memory
+    monitor has killed that actor.
+    """
+
+    def set_actor(trial: Any, actor: Any) -> None:
+        trial.temporary_state.ray_actor = actor
+
+    with patch.object(usage, "tag_callbacks", bool), patch.object(Trial, "set_ray_actor", set_actor):
+        yield
 
 
 def actor_of(trial: Any) -> Any:

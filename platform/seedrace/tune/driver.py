@@ -11,7 +11,7 @@ from ray import tune
 from ray.exceptions import RayError
 
 from seedrace import offline
-from seedrace.cluster import resources
+from seedrace.cluster import ray_internals, resources
 from seedrace.cluster.connection import Cluster, can_reach, on_node
 from seedrace.errors import InputError
 from seedrace.execution.coordinator import Coordinator
@@ -102,7 +102,11 @@ class Driver:
 
     def _fit(self, callbacks: Sequence[tune.Callback]) -> None:
         searcher, store = RaceSearcher(self._coordinator, self._slots, self._poll), self._recorder.store
-        with tempfile.TemporaryDirectory(prefix="seedrace-") as scratch, offline.variables(_TUNE_SETTINGS):
+        with (
+            tempfile.TemporaryDirectory(prefix="seedrace-") as scratch,
+            offline.variables(_TUNE_SETTINGS),
+            ray_internals.tune_for_a_race(),
+        ):
             kept = str(store.local / "tune") if store.local else None  # None is Tune's own ~/ray_results.
             tune.Tuner(
                 self._trainable(),
