@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -10,7 +11,7 @@ from seedrace.cli.output import complain, paths_as_input
 from seedrace.cli.streams import lost_output, open_stream
 from seedrace.errors import InputError, SeedraceError
 
-_PANELS = {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Prepare": (sweeps.init, sweeps.check, doctor.doctor),
     "Race": (sweeps.run, sweeps.status, sweeps.stop, sweeps.extend, repair.repair),
     "Compare": (results.report, results.ui, results.sync, results.compare),
