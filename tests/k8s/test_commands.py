@@ -135,7 +135,9 @@ def new_cluster(folder):
 
 def test_a_retry_of_the_job_on_a_new_cluster_resumes_the_sweep(mlflow, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
-    command = local_entrypoint("job-cpu", tmp_path, iterations=ITERATIONS, checkpoint_every="0.1s")
+    command = local_entrypoint(
+        "job-cpu", tmp_path, iterations=ITERATIONS, checkpoint_every="0.1s", resources={}
+    )
     sweeps = tmp_path / "sweeps/sweeps"
 
     def submit(head):
