@@ -1,4 +1,7 @@
-"""Run by the image's own Python, with only the image's environment. The argument is the build's EXTRA."""
+"""Run by the image's own Python, with only the image's environment.
+
+The arguments are the build's EXTRA, and a command to run the sweep under. Either may be empty.
+"""
 
 import importlib.metadata
 import json
@@ -75,7 +78,7 @@ def plans_a_shipped_example():
 def runs_a_sweep():
     Path("line.py").write_text(TRAINER)
     Path("line.yaml").write_text(SWEEP)
-    result = json.loads(run("seedrace run line.yaml --out sweep --json"))
+    result = json.loads(run(f"{sys.argv[2]} seedrace run line.yaml --out sweep --json"))
     scores = {config["id"]: config["score"] for config in result["configs"]}
     assert (result["state"], scores[result["leader"]]) == ("finished", 2)
 
