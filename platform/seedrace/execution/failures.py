@@ -69,9 +69,10 @@ def is_memory_kill(reason: str) -> bool:
 
 
 def worker_died(deaths: int, reason: str) -> Failure:
+    times = f" {deaths} times in a row" if deaths > 1 else ""
     return Failure(
         "worker died",
-        f"its process ended {deaths} times in a row. Ray said: {last_lines(reason)}",
+        f"its process ended{times}. Ray said: {last_lines(reason)}",
         "Look in the run's output.log for a crash, and in the system's log for the out-of-memory killer.",
     )
 
