@@ -105,12 +105,11 @@ def test_a_killed_node_costs_only_the_iterations_since_the_checkpoint(tmp_path, 
     with ray_node(head, tmp_path / "first.log", *flags) as node, sweep.started() as driver:
         sweep.wait_for(lambda result: result["compute"]["iterations"] > 12)
         kill_tree(node.pid)
-        waiting = sweep.wait_for(lambda result: result["waiting"])
+        waiting = sweep.wait_for(lambda result: "No live node" in (result["waiting"] or ""))
         lost = runs_of(waiting)["c00-s0"]
         gate.touch()
         with ray_node(head, tmp_path / "second.log", *flags):
             result = json.loads(driver.communicate()[0])
-    assert "No live node" in waiting["waiting"]
     assert result["state"] == "finished" and runs_of(result)["c00-s0"]["failure"] is None
     saved = int(Path(lost["checkpoint"]).name[:6])
     assert saved > 6 and all(iteration > saved for *_, iteration in sweep.repeats())
