@@ -22,7 +22,7 @@ def main() -> None:
     tables, count = arguments(__doc__, draws=100)
     generator = np.random.default_rng(0)
     print(f"{'sweeps with a finding':<22} {'real':>6} {'shuffled':>9}")
-    for configs, budget in ((16, None), (32, None), (64, None), (256, 15), (256, 40)):
+    for configs, budget in ((16, None), (32, None), (64, None), (256, 15), (256, 40), (256, 100)):
         real, shuffled = (
             np.mean(
                 [finds(table, configs, budget, each, generator) for table in tables for _ in range(count)]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from seedrace import replay
 from seedrace.race.effects import Observation, effects
 from seedrace.results.effects import sentences
 from tests.support.raced import race
@@ -73,6 +74,13 @@ def test_unrelated_scores_seldom_give_a_finding():
         for _ in range(2000)
     ]
     assert np.mean(claims) < 0.06
+
+
+@pytest.mark.slow
+def test_unrelated_scores_seldom_give_a_finding_though_a_budget_chased_them():
+    generator, points = np.random.default_rng(0), drawn(128, "abcdefgh")
+    sweeps = (replay(generator.random((128, 5, 2)), 8, params=points, budget=50) for _ in range(400))
+    assert np.mean([any(each.matters for each in sweep.effects) for sweep in sweeps]) < 0.06
 
 
 def test_configs_that_go_out_count_as_the_worst():

@@ -56,7 +56,11 @@ class Observation:
 
 
 def race_effects(
-    race: RaceState, points: Sequence[Mapping[str, Any]], listed: Collection[str] | None = None
+    race: RaceState,
+    points: Sequence[Mapping[str, Any]],
+    listed: Collection[str] | None = None,
+    *,
+    adaptive: bool = False,
 ) -> list[Effect]:
     """At the first rung, where every config has had the same training; at the end if none stopped there."""
     stopped = race.rules.budget or race.open or any(config.cut for config in race.configs)
@@ -69,15 +73,21 @@ def race_effects(
         trace = tuple(run.curve.until(race.rules.first_stop).tobytes() for run in config.by_seed[0])
         return Observation(points[config.index], [] if config.out else scores, config.out, trace)
 
-    return effects([observe(config) for config in race.configs], listed)
+    observations = [observe(config) for config in race.configs]
+    return effects(observations, listed, adaptive=adaptive or race.rules.budget is not None)
 
 
-def effects(observations: Sequence[Observation], listed: Collection[str] | None = None) -> list[Effect]:
-    """One for each key. `listed` are those searched over a list; by default, those with few values."""
+def effects(
+    observations: Sequence[Observation], listed: Collection[str] | None = None, *, adaptive: bool = False
+) -> list[Effect]:
+    """One for each key. `listed` are those searched over a list; by default, those with few values.
+
+    `adaptive` says that configs may have been chosen by the scores of earlier ones.
+    """
     keys = features([each.params for each in observations])
     rows, scores = _rows(observations, keys)
     columns = {feature.key: feature.columns(rows) for feature in keys}
-    p_values, adjusted = _test(columns, scores)
+    p_values, adjusted = _test(columns, scores, adaptive and not _is_whole_grid(len(set(rows)), keys))
     found = []
     for feature in keys:
         few = len(feature.values) <= FEW_VALUES if listed is None else feature.key in listed
@@ -100,9 +110,8 @@ def _rows(observations: Sequence[Observation], keys: list[Feature]) -> tuple[lis
     """
     known = [index for index, each in enumerate(observations) if each.scores or each.out]
     freedom = len(known) - 1 - sum(_rank(feature.columns(known)) for feature in keys)
-    complete = len(known) == math.prod(len(set(feature.level)) for feature in keys)
     seeds = [(index, score) for index in known for score in observations[index].scores]
-    if complete and freedom < LEAST_FREEDOM and seeds:
+    if _is_whole_grid(len(known), keys) and freedom < LEAST_FREEDOM and seeds:
         worst = min(score for _, score in seeds)
         seeds += [(index, worst) for index in known if observations[index].out]
         scores = np.array([score for _, score in seeds])
@@ -111,15 +120,24 @@ def _rows(observations: Sequence[Observation], keys: list[Feature]) -> tuple[lis
     return known, ranks([-math.inf if observations[i].out else mean(observations[i].scores) for i in known])
 
 
-def _test(columns: dict[str, np.ndarray], scores: np.ndarray) -> tuple[dict[str, float], list[str]]:
+def _is_whole_grid(configs: int, keys: list[Feature]) -> bool:
+    return configs == math.prod(len(set(feature.level)) for feature in keys)
+
+
+def _test(
+    columns: dict[str, np.ndarray], scores: np.ndarray, adaptive: bool
+) -> tuple[dict[str, float], list[str]]:
     """(each key's p, the keys allowed for).
 
     Each test allows for all other keys if that leaves half the degrees of freedom. If not, it allows only
     for those already shown to matter, which changes nothing while none has been.
+
+    An adaptive search is always tested the second way. It goes on to wherever a joint fit of the keys
+    promises most, which corrects their errors in the sum and leaves each key's own in place.
     """
     sizes = {key: _rank(each) for key, each in columns.items()}
     tests = sum(size > 0 for size in sizes.values())
-    adjusted = list(columns) if 2 * (1 + sum(sizes.values())) <= len(scores) else []
+    adjusted = list(columns) if not adaptive and 2 * (1 + sum(sizes.values())) <= len(scores) else []
     p_values = dict.fromkeys(columns, 1.0)
     left = [key for key in columns if sizes[key]]
     while left:

@@ -133,7 +133,10 @@ def _ranked(configs: list[ConfigResult], sign: int) -> list[ConfigResult]:
 
 
 def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
-    """A config that was dropped has had less training, so its scores say nothing here."""
+    """A config that was dropped has had less training, so its scores say nothing here.
+
+    Nothing says how the configs were chosen, so the search is taken for an adaptive one.
+    """
     observations = [
         Observation(
             {key: value for key, value in config.params.items() if key != "name"},
@@ -142,7 +145,7 @@ def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
         )
         for config in configs
     ]
-    return effects(observations) if len(configs) > 1 else []
+    return effects(observations, adaptive=True) if len(configs) > 1 else []
 
 
 def _name(config: ConfigResult) -> str:

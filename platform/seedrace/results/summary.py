@@ -38,7 +38,7 @@ def summarise(record: SweepRecord, store: Store) -> Result:
         warnings=[*record.header.warnings, *record.warnings, *warnings.warnings_of(record, ranked)],
         notes=[*record.header.notes, *warnings.notes_of(record, ranked)],
         configs=configs,
-        effects=race_effects(race, record.points, listed),
+        effects=race_effects(race, record.points, listed, adaptive=record.sweep.sampler == "tpe"),
         tasks=record.tasks if record.sweep.across else [],
         steered_by=record.steered_by,
         out=str(store),
