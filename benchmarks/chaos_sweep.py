@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -16,7 +17,11 @@ SWEEP = {
     "trainer": "sleeper:Sleeper",
     "iterations": 10,
     "params": {"sleep": 0.04},
-    "search": {"quality": {"grid": [5, 1, 6, 7, 8, 2]}},
+    # ASHA's cuts depend on the order of arrival. Here they do not, even if one config is held up:
+    # the worst starts last, and the two above it tie.
+    "search": {
+        "config": {"cases": [{"quality": each, "id": n} for n, each in enumerate([6, 7, 8, 5, 1, 5])]}
+    },
     "seeds": {"start": 2, "max": 3},
     "checkpoint_every": "0.1s",
 }
@@ -43,13 +48,13 @@ class Trial:
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
         """`seedrace run`, or another command."""
         (self.folder / "sweep.json").write_text(json.dumps(SWEEP | self.keys))
+        shutil.copy(Path(__file__).with_name("sleeper.py"), self.folder)
         arguments = arguments or ("run", "sweep.json", "--out", self.name)
-        search_path = [str(Path(__file__).resolve().parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         with (self.folder / "stderr.log").open("a") as log:
             return subprocess.Popen(
                 [sys.executable, "-m", "seedrace", *arguments, "--json"],
                 cwd=self.folder,
-                env={**self.environment, "PYTHONPATH": os.pathsep.join(search_path)},
+                env=self.environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
             )

@@ -13,7 +13,7 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
         tmp_path,
         on_head,
         params={"fault_seeds": [1], "sleep": 0.01},
-        search={"fault": {"grid": [None, "die_once", "raise", "oom", "nan", "hang", "die"]}},
+        search={"fault": {"grid": [None, "die_once", "raise", "oom", "nan", "hang", "die", "sigterm_once"]}},
         seeds=2,
         asha={"protect": 9},
         timeout="6s",
@@ -24,7 +24,7 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
     runs = runs_of(result)
     assert [
         (runs[f"c0{index}-s1"]["state"], (runs[f"c0{index}-s1"]["failure"] or "").split(":")[0])
-        for index in range(7)
+        for index in range(8)
     ] == [
         ("finished", ""),
         ("finished", ""),
@@ -33,14 +33,16 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
         ("diverged", "diverged"),
         ("failed", "timeout"),
         ("failed", "worker died"),
+        ("finished", ""),
     ]
     assert [(config["state"], config["score"] is None) for config in result["configs"]] == [
         ("finished", False)
-    ] * 2 + [("out", True)] * 5
+    ] * 3 + [("out", True)] * 5
     assert all(
         runs[f"c0{index}-s0"]["state"] == "cut" and runs[f"c0{index}-s1"]["hint"] for index in range(2, 7)
     )
     assert "the robot fell over" in runs["c02-s1"]["failure"]
+    assert "process has died" in runs["c06-s1"]["failure"] and "namespace" not in runs["c06-s1"]["failure"]
     assert "_misbehave" in (sweep.out / "runs/c05-s1/output.log").read_text()
     children = [int(file.name.partition("-")[2]) for file in sweep.out.glob("runs/*/files/child-*")]
     assert len(children) == 4

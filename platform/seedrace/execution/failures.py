@@ -18,6 +18,7 @@ ENOUGH_RUNS, ENOUGH_CONFIGS = 5, 4
 
 _MEMORY_HINT = "Use a smaller batch or fewer environments, or ask for more under resources."
 _DIVERGENCE_HINT = "Lower the learning rate, or narrow its range."
+_ACTOR_IDS = re.compile(r"^\t(class_name|actor_id|pid|name|namespace|ip): .*\n", re.MULTILINE)
 
 
 def of_exception(error: BaseException, iteration: int, log: str) -> Failure:
@@ -78,8 +79,9 @@ def worker_died(deaths: int, reason: str) -> Failure:
 
 
 def last_lines(reason: str) -> str:
-    """The end of Ray's message, without its list of what may kill a process."""
+    """The end of Ray's message, without the actor's ids or the list of what may kill a process."""
     lines = redact(reason).partition("Some common causes")[0].partition("There are some potential")[0]
+    lines = _ACTOR_IDS.sub("", lines)
     return storable(" ".join(" ".join(lines.strip().splitlines()[-3:]).split())[-600:])
 
 

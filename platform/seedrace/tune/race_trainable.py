@@ -1,5 +1,6 @@
 """The trainable of a race. Its checkpoints are the sweep folder's, and its results carry the run's events."""
 
+import signal
 import threading
 import time
 from dataclasses import dataclass
@@ -58,6 +59,9 @@ class StretchLike(Protocol):
 class RaceTrainable(RunTrainable):
     def setup(self, config: dict[str, Any]) -> None:
         super().setup(config)
+        if self.is_actor():
+            # Ray's handler raises SystemExit inside the trainer, where it would pass for the config's fault.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._worker: WorkerContext | None = None
         self._stretch: StretchLike | None = None
         self._unsent: list[Message] = []

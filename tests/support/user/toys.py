@@ -20,7 +20,9 @@ class Toy:
         quality: float = 1
         noise: float = 0.01
         sleep: float = 0
-        fault: Literal["raise", "raise_once", "oom", "nan", "hang", "die", "die_once"] | None = None
+        fault: (
+            Literal["raise", "raise_once", "oom", "nan", "hang", "die", "die_once", "sigterm_once"] | None
+        ) = None
         fault_at: int = 2
         fault_seeds: list[int] | None = None
         trace: Path | None = None
@@ -78,6 +80,9 @@ class Toy:
                 died.touch()
                 self._fork()
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "sigterm_once" if not died.exists():
+                died.touch()
+                signal.raise_signal(signal.SIGTERM)
         return score
 
     def _fork(self):
