@@ -76,7 +76,7 @@ def test_it_talks_only_to_loopback_and_leaves_no_trace(tmp_path, engine):
         not {"RAY_USAGE_STATS_ENABLED", "MLFLOW_DISABLE_TELEMETRY", "PYTHONUSERBASE"}
         & seen["environment"].keys()
     )
-    assert {file.parent for file in home.rglob("*") if file.is_file()} == {home / ".cache/seedrace/mlflow"}
+    assert not list(home.iterdir())
     assert processes_with(marker) == []
 
 

@@ -1,22 +1,19 @@
 """Opening an MLflow client, and making or moving an SQLite store."""
 
 import logging
-import os
 import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from mlflow.version import VERSION
 
 from seedrace.tracking.target import Target
-from seedrace.trainers.interface import default_cache
 
 THROTTLED_PAUSES = (1, 2, 4, 8, 16, 30)
 _ARTIFACT_COLUMNS = (
@@ -54,31 +51,11 @@ def _patiently(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> An
 
 
 def _create(database: Path) -> None:
-    """Beside its place, since a kill during MLflow's migrations leaves a database that never opens again.
-
-    The migrations take over a second, so an empty database is kept in the cache.
-    """
-    cached = default_cache() / "mlflow" / f"empty-{VERSION}.db"
+    """Beside its place, since a kill during MLflow's migrations leaves a database that never opens again."""
     with tempfile.TemporaryDirectory(dir=database.parent) as folder:
-        new = Path(folder, "new.db")
-        if cached.exists():
-            _copy_whole(cached, new)
-        else:
-            MlflowClient(f"sqlite:///{new}")
-            with suppress(OSError):  # A cache that cannot be written only costs time.
-                cached.parent.mkdir(parents=True, exist_ok=True)
-                _copy_whole(new, cached)
+        MlflowClient(f"sqlite:///{(new := Path(folder, 'new.db'))}")
         if not database.exists():
             new.rename(database)
-
-
-def _copy_whole(source: Path, target: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        with (copy := Path(folder, target.name)).open("wb") as file:
-            file.write(source.read_bytes())
-            file.flush()
-            os.fsync(file.fileno())
-        copy.replace(target)
 
 
 def _follow_move(database: Path) -> None:
