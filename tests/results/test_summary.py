@@ -5,6 +5,9 @@ import pytest
 
 from seedrace.api.reports import write_report
 from seedrace.errors import InputError
+from seedrace.record.events import Noted
+from seedrace.record.store import Store
+from seedrace.results.summary import summarise
 from tests.support.raced import learning, race
 from tests.support.sessions import InProcess
 
@@ -66,3 +69,10 @@ def test_a_notebook_shows_the_verdict_and_the_ranking_with_users_text_as_text():
     assert (
         page.startswith("<p><b>Winner: c01 (lr=0.001, note=&lt;b&gt;)") and page.count("<td>&lt;b&gt;") == 3
     )
+
+
+def test_a_warning_of_both_the_plan_and_a_run_is_given_once():
+    _, record = race(search=GRID)
+    record.header.warnings.append("Rewards are rescaled.")
+    record.apply(Noted((0, 0), 1, "warning", "Rewards are rescaled."))
+    assert summarise(record, Store("/sweeps/demo")).warnings == ["Rewards are rescaled."]

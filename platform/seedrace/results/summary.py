@@ -35,7 +35,10 @@ def summarise(record: SweepRecord, store: Store) -> Result:
         verdict=verdict.outcome if verdict else "undecided",
         explanation=explanation(record, ranked, leader, evidence),
         evidence=evidence,
-        warnings=[*record.header.warnings, *record.warnings, *warnings.warnings_of(record, ranked)],
+        warnings=[
+            *dict.fromkeys(record.header.warnings) | record.warnings,
+            *warnings.warnings_of(record, ranked),
+        ],
         notes=[*record.header.notes, *warnings.notes_of(record, ranked)],
         configs=configs,
         effects=race_effects(race, record.points, listed, adaptive=record.sweep.sampler == "tpe"),
