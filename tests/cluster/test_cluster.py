@@ -116,6 +116,15 @@ def test_a_killed_node_costs_only_the_iterations_since_the_checkpoint(tmp_path, 
     assert_mirrored(result)
 
 
+def test_a_call_to_a_node_that_is_gone_is_given_up(on_head):
+    script = (
+        "import ray; from seedrace.cluster import connection; ray.init(); "
+        "connection.NODE_PATIENCE_SECONDS = 1e9; connection.on_node('0' * 56, lambda: None)"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], env=on_head, capture_output=True, timeout=300)
+    assert b"ray.exceptions." in ended.stderr and b"in on_node" in ended.stderr
+
+
 @pytest.mark.skipif(not can_mount(), reason="needs a mount namespace")
 def test_an_out_that_another_node_cannot_see_is_refused(tmp_path, head, on_head):
     private = tmp_path / "private"

@@ -96,7 +96,8 @@ def test_a_budget_is_never_exceeded_and_there_is_a_leader(runs, samples, workers
 def test_a_run_that_cannot_pause_is_judged_as_it_reaches_the_rung():
     result, _ = race(search=SEARCH, samples=40, budget=12, workers=1, can_pause=False)
     dropped = [config.runs[0].iterations for config in result.configs if config.state == "cut"]
-    assert len(dropped) > 8 and set(dropped) == {5} and result.config(result.leader).seeds > 1
+    assert len(dropped) > sum(config.state == "finished" for config in result.configs)
+    assert set(dropped) == {5} and result.config(result.leader).seeds > 1
 
 
 def test_workers_are_kept_busy():

@@ -46,10 +46,10 @@ class Model:
         from sklearn.gaussian_process.kernels import DotProduct
 
         tried = list(scores)
-        # Ranks ignore the metric's scale. Their cube makes all bad configs alike, and spreads the good.
-        goodness = ranks(list(scores.values())) ** 3
+        # Ranks ignore the metric's scale. A high power makes all bad configs alike, and spreads the good.
+        goodness = ranks(list(scores.values())) ** 5
         goodness = (goodness - goodness.mean()) / (goodness.std() or 1)
-        explained = np.array([_explained(each, tried, goodness) for each in self._features]) + 1e-9
+        explained = np.array([_explained(each, tried, goodness) for each in self._features]) ** 2 + 1e-9
         weights = explained / explained.sum() + WEIGHT_FLOOR
         sizes = np.sqrt(SIGNAL * weights / weights.sum())
         inputs = np.hstack([size * basis for size, basis in zip(sizes, self._bases, strict=True)])
