@@ -1,6 +1,7 @@
 """The real LeRobot, as the oracle: it writes checkpoints and datasets, and runs what seedrace exports."""
 
 import importlib
+import os
 import sys
 
 import numpy as np
@@ -58,6 +59,9 @@ def write_dataset(folder, kind):
         for observation, action in zip(seen, actions, strict=True):
             dataset.add_frame(frame_of(observation) | {"action": action, "task": "walk"})
         dataset.save_episode(parallel_encoding=False)
+        # As root, the SVT-AV1 encoder leaves its caller at the highest real-time priority. Every process of a
+        # later test would inherit that, and two that spin would freeze a machine of two cores.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     dataset.finalize()
     return dataset.meta.stats
 
