@@ -236,12 +236,14 @@ class Coordinator:
             if not self._retries.may_restore_again(run):
                 self.fail(failures.of_restore(self._record.run_id(run), retry.reason))
             return None
+        if retry.cause == "killed":
+            return self._retries.after_death(run, retry.reason)
         if failures.is_memory_kill(retry.reason):
             self.warn(
                 "Ray ended runs when their node ran low on memory. They were tried again, fewer at once."
             )
             return self._retries.after_memory_kill(run, running=len(self.attempts))
-        return self._retries.after_death(run, retry.reason)
+        return self._retries.after_death(run, f"Ray said: {failures.last_lines(retry.reason)}")
 
     def _warn_of_loss(self, run: Run) -> None:
         saved = self._log(run).checkpoints

@@ -73,7 +73,7 @@ def worker_died(deaths: int, reason: str) -> Failure:
     times = f" {deaths} times in a row" if deaths > 1 else ""
     return Failure(
         "worker died",
-        f"its process ended{times}. Ray said: {last_lines(reason)}",
+        f"its process ended{times}. {reason}",
         "Look in the run's output.log for a crash, and in the system's log for the out-of-memory killer.",
     )
 

@@ -45,7 +45,7 @@ class Retry:
     """The run ended through no fault of its config, and goes on elsewhere from its checkpoint."""
 
     reason: str
-    cause: Literal["death", "restore"] = "death"
+    cause: Literal["death", "killed", "restore"] = "death"
 
 
 @dataclass(frozen=True)

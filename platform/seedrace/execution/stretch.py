@@ -22,7 +22,7 @@ from seedrace.record.events import Failure, Noted, Released, Reported, Saved, St
 from seedrace.record.runfiles import RunFiles, log_name
 from seedrace.record.store import StorageError, has_no_room, is_disk_full
 from seedrace.redaction import redact
-from seedrace.trainers.interface import Interrupted, Notice, RunContext
+from seedrace.trainers.interface import Interrupted, Killed, Notice, RunContext
 from seedrace.trainers.run import TrainerRun, checkpoint_interval, storable
 
 HANG_SECONDS = 2
@@ -252,6 +252,8 @@ class Stretch:
             self._send(Fatal(str(storage_error)))
         elif worker.world_size > 1 and _PEER_DIED.search(repr(error)):
             self._send(Retry(failure.message))
+        elif isinstance(error, Killed):
+            self._send(Retry(failure.message, "killed"))
         elif self._restoring and failure.name == "exception":
             self._send(Retry(failures.describe(failure), "restore"))
         else:

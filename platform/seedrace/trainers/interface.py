@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from seedrace.errors import SeedraceError
+
 Mode = Literal["max", "min"]
 
 
@@ -49,6 +51,10 @@ class Provisional(float):
 
 class Interrupted(Exception):
     """Raised by a `step` that gives up its iteration because `run.ending` is set."""
+
+
+class Killed(SeedraceError):
+    """A process that trains for the run was ended from outside, which says nothing about its config."""
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -118,6 +119,35 @@ def test_a_metric_that_never_appears_fails_the_sweep_with_those_that_do(tmp_path
     session = InProcess(tmp_path, **keys)
     session.run()
     assert "charts/return, loss. Did you mean 'charts/return'?" in str(session.coordinator.error)
+
+
+def dying(folder, ending, times, **keys):
+    """The one run of a script that ends so on its first `times` starts, and how often it was started."""
+    starts = folder / "starts"
+    script = f"""
+        echo >> {starts}; echo '{{"step": 3, "r": 0}}'; echo loading
+        if [ $(wc -l < {starts}) -le {times} ]; then {ending}; fi; echo '{{"step": 8, "r": 1}}'
+    """
+    keys = sweep_with(["sh", "-c", script], trainer="command", seeds=1, **keys)
+    return InProcess(folder / "out", **keys).run().configs[0].runs[0], len(starts.read_text())
+
+
+@pytest.mark.parametrize("ending", ["kill -KILL $$", "kill -TERM $$", "kill -HUP $$", "exit 137", "exit 143"])
+def test_a_script_that_is_killed_from_outside_starts_again(tmp_path, ending):
+    run, starts = dying(tmp_path, ending, times=1)
+    assert (run.state, starts) == ("finished", 2)
+
+
+@pytest.mark.parametrize(
+    ("ending", "starts", "failure"),
+    [("kill -KILL $$", 3, "worker died: .* 3 times in a row.* signal 9"), ("kill -SEGV $$", 1, "signal 11")],
+)
+def test_a_script_that_crashes_or_is_always_killed_fails_with_its_last_lines(
+    tmp_path, ending, starts, failure
+):
+    run, started_times = dying(tmp_path, ending, times=9, retries=2)
+    assert (run.state, started_times) == ("failed", starts)
+    assert re.search(f"{failure}.*\n  loading", run.failure)
 
 
 @pytest.mark.parametrize("keys", [{}, {"across": {"env": ["a", "b"]}}, {"budget": 12}])

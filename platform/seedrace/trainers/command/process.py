@@ -20,6 +20,7 @@ GRACE_SECONDS = 5.0
 """From SIGTERM to SIGKILL."""
 CHUNK_BYTES = 1 << 16
 LINE_BYTES = 1 << 20
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
@@ -49,6 +50,11 @@ class Process:
     def status(self) -> int | None:
         """None while it runs, and negative for a signal."""
         return self._popen.poll()
+
+    @property
+    def was_killed(self) -> bool:
+        """A shell or launcher whose child is ended by a signal exits with 128 plus its number."""
+        return any(self.status in (-number, 128 + number) for number in _FROM_OUTSIDE)
 
     def describe_exit(self) -> str:
         status = self._popen.returncode

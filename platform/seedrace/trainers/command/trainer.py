@@ -13,7 +13,7 @@ from seedrace.trainers.command.logs import Logs, set_aside_earlier_attempt
 from seedrace.trainers.command.plan import asks_for_gpu, plan_command
 from seedrace.trainers.command.process import Process
 from seedrace.trainers.command.slices import Slices
-from seedrace.trainers.interface import Interrupted, Plan, RunContext, SweepInfo
+from seedrace.trainers.interface import Interrupted, Killed, Plan, RunContext, SweepInfo
 
 POLL_SECONDS = 0.05, 1.0
 """The least and the most. Between them a poll comes every 1% of the run's age."""
@@ -84,7 +84,7 @@ class CommandTrainer:
         steps, metric, series = self._steps, self._metric, self._slices.series
         overrun = self._has_overrun()
         if self._process.status and not overrun:
-            raise SeedraceError(self._process.describe_exit())
+            raise (Killed if self._process.was_killed else SeedraceError)(self._process.describe_exit())
         if not series:
             raise SeedraceError(
                 "The command logged no metrics. Have it write TensorBoard files in the folder that it starts "
