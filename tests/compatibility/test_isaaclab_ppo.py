@@ -9,6 +9,7 @@ import seedrace
 from seedrace.api.folders import open_record
 from seedrace.api.planning import plan_sweep
 from seedrace.api.policies import Choice, evaluate
+from seedrace.api.resuming import as_it_began
 from seedrace.record.store import Store
 from seedrace.spec.loading import load_sweep
 from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
@@ -30,6 +31,7 @@ def test_its_file_still_resumes_it_by_its_own_metric(tmp_path):
     planned = plan_sweep(load_sweep(FOLDER.with_suffix(".yaml")), starting=True)
     record = open_record(store, planned)
     assert (planned.sweep.metric, record.metric) == ("Train/mean_reward", "Metrics/success_rate")
+    assert as_it_began(record, planned).metric == "Metrics/success_rate"  # As the workers get it.
     assert record.race.run(0, 0).iteration == 4
 
 

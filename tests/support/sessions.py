@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seedrace.api.folders import open_record
 from seedrace.api.planning import plan_sweep
+from seedrace.api.resuming import as_it_began
 from seedrace.execution.coordinator import Coordinator
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext
@@ -22,9 +23,10 @@ class InProcess:
     def __init__(self, folder, opening=(), **keys):
         file = load_sweep(with_named_trainer({"trainer": "toys:Toy", "iterations": 10} | keys))
         planned = plan_sweep(file, starting=True)
-        self.sweep, self.store = planned.sweep, Store(folder)
+        self.store = Store(folder)
         self.store.create()
-        self.recorder = Recorder(self.store, open_record(self.store, planned))
+        record = open_record(self.store, planned)
+        self.sweep, self.recorder = as_it_began(record, planned), Recorder(self.store, record)
         for event in (Session("running", 0), *opening):
             self.recorder.add(event)
         self.coordinator = Coordinator(self.sweep, self.recorder)

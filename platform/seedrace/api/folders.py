@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.api.planning import Planned
+from seedrace.api.resuming import as_it_began
 from seedrace.errors import InputError
 from seedrace.record.folder import start_folder
 from seedrace.record.header import Header, find_header, write_header
@@ -48,7 +49,7 @@ def open_record(store: Store, planned: Planned) -> SweepRecord:
     """The caller holds the lease."""
     if find_header(store):
         record = SweepRecord.read(store)  # First, so that a damaged folder is refused unchanged.
-        planned = _with_stored_metric(record, planned)
+        planned = replace(planned, sweep=as_it_began(record, planned))
         if _continues(store, record, planned):
             sweep = planned.sweep.model_copy(update={"name": record.sweep.name})
             source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
@@ -56,15 +57,6 @@ def open_record(store: Store, planned: Planned) -> SweepRecord:
             return SweepRecord.read(store)
     start_folder(store, _new_header(planned))
     return SweepRecord.read(store)
-
-
-def _with_stored_metric(record: SweepRecord, planned: Planned) -> Planned:
-    """A trainer's default metric may change between releases. A sweep keeps the one that it began with."""
-    written = planned.file.sweep
-    if written.metric or record.metric == planned.sweep.metric or record.metric not in record.metrics:
-        return planned
-    kept = {"metric": record.metric, "mode": written.mode or record.sweep.mode}
-    return replace(planned, sweep=planned.sweep.model_copy(update=kept))
 
 
 def _continues(store: Store, record: SweepRecord, planned: Planned) -> bool:
@@ -119,6 +111,7 @@ def _new_header(planned: Planned) -> Header:
         arguments=planned.file.arguments,
         warnings=planned.warnings,
         notes=planned.notes,
+        reads_python=True,
         versions=versions,
         commit=_git_commit(planned.file.base) or _git_commit(Path.cwd()),
     )

@@ -12,6 +12,7 @@ from seedrace.api.extension import extension
 from seedrace.api.folders import open_record, store_for
 from seedrace.api.growing import reuse_runs, store_to_grow
 from seedrace.api.planning import plan_sweep
+from seedrace.api.resuming import as_it_began
 from seedrace.api.session import Ending, Launch, SweepSession
 from seedrace.errors import InputError
 from seedrace.race.decisions import Reopened
@@ -102,7 +103,7 @@ def run_session(
         if reuse is not None:
             reuse_runs(Store(reuse), store, record, display.say)
         opening = [Reopened(config.index) for config in record.race.configs if retry_failed and config.out]
-        return SweepSession(planned.sweep, store, record, lease, display, launch).run(opening)
+        return SweepSession(as_it_began(record, planned), store, record, lease, display, launch).run(opening)
 
 
 def extend_session(

@@ -22,6 +22,10 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[str, 
             return key, f"unknown key. {_nearest_key(model, names)}"
         case "missing":
             return key, "this key is required. Add it."
+        case "string_type":
+            return key, f"should be text, not {shown}. Put it in quotes if it is meant as text."
+        case "literal_error" if given is None and "'None'" in problem["ctx"]["expected"]:
+            return key, "None is read as null. Write 'None' in quotes for the option of that name."
         case "literal_error":
             options = [
                 option.strip("' ") for option in problem["ctx"]["expected"].replace(" or", ",").split(",")
