@@ -1,6 +1,8 @@
 import errno
+import fcntl
 import json
 import math
+import os
 import resource
 import shutil
 import time
@@ -130,6 +132,18 @@ def test_a_lock_that_a_dead_machine_holds_is_broken(store, monkeypatch):
         store.write(lease.FILE, json.dumps(asdict(dead)).encode())
         with lease.Lease(store), pytest.raises(seedrace.InputError, match="already running"):
             lease.Lease(store).__enter__()
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS], ids=errno.errorcode.get)
+def test_a_volume_without_locks_still_has_one_driver(store, monkeypatch, code):
+    def flock(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr(lease, "POLL_SECONDS", 0.01)
+    with lease.Lease(store), pytest.raises(seedrace.InputError, match="already running"):
+        lease.Lease(store).__enter__()
+    assert not lease.live_holder(store)
 
 
 def test_a_second_driver_is_refused_until_the_first_lets_go(store):

@@ -147,7 +147,7 @@ class Lease:
                 self._break_lock()
                 with suppress(OSError):
                     stack.enter_context(lock)
-            except (OSError, NotImplementedError):
+            except OSError:
                 pass  # Some shared volumes have no locks, which leaves the heartbeat.
             yield decided
 
