@@ -46,6 +46,28 @@ def held(env):
     return tuple(map(float, printed.split()))
 
 
+CANCEL_AT_ONCE = """
+import random, time
+import ray
+from ray.air.execution import PlacementGroupResourceManager, ResourceRequest
+from seedrace.cluster.ray_internals import tune_for_a_race
+
+ray.init()
+random.seed(0)
+manager = PlacementGroupResourceManager()
+with tune_for_a_race():
+    for gpus in [0.01] * 300 + [3]:  # The last can never be placed.
+        manager.request_resources(request := ResourceRequest([{"GPU": gpus}]))
+        time.sleep(random.uniform(0, 0.002))
+        manager.cancel_resource_request(request)
+"""
+
+
+def test_a_request_that_is_cancelled_as_ray_places_it_holds_nothing(on_head):
+    subprocess.run([sys.executable, "-c", CANCEL_AT_ONCE], env=on_head, check=True)
+    wait_until(lambda: held(on_head) == (0, 0), "the GPUs to be free", seconds=60)
+
+
 def test_half_a_gpu_packs_two_runs_on_each_card(tmp_path, on_head):
     gate = tmp_path / "gate"
     sweep = Sweep(

@@ -15,10 +15,11 @@ from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 import seedrace
 import seedrace.tune
 from seedrace import offline
-from seedrace.cluster.ray_internals import private_head
+from seedrace.cluster.ray_internals import cancelling_without_leaks, private_head
 from tests.support.fb_cpr import TINY_ARM
 from tests.support.grpo import POINT
 from tests.support.isaac import TINY
+from tests.support.servers import ray_head
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("tune")]
 
@@ -28,7 +29,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="module", autouse=True)
 def connected(head):
     path = ":".join(str(ROOT / folder) for folder in ("platform", "", "tests/support/user"))
-    with offline.variables(head.env), private_head():
+    with offline.variables(head.env), private_head(), cancelling_without_leaks():
         ray.init(head.address, runtime_env={"env_vars": {"PYTHONPATH": path}}, log_to_driver=False)
         yield
         ray.shutdown()
@@ -170,9 +171,12 @@ def test_a_built_in_trainer_trains_on_two_workers(tmp_path, trainer):
     assert json.loads(Path(result.checkpoint.path, "seedrace-run.json").read_text())["seed"] == 1
 
 
-def test_the_pbt_example_runs(tmp_path, on_head):
+def test_the_pbt_example_runs(tmp_path):
+    """On a head of its own, since a plain Tuner can leave a CPU reserved."""
     command = [sys.executable, ROOT / "tune_configs/grpo_pbt.py"]
-    printed = subprocess.run(command, env=on_head, cwd=tmp_path, capture_output=True, text=True, check=True)
+    with ray_head(tmp_path, "--num-cpus=8") as head:
+        env = head.env | {"RAY_ADDRESS": head.address}
+        printed = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert Path(printed.stdout.rpartition("checkpoint: ")[2].strip(), "policy.safetensors").is_file()
 
 

@@ -1,6 +1,7 @@
 """Every private name of Ray that seedrace uses. Check each one before raising Ray's pin."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from ray.exceptions import RayActorError, RayTaskError
 from ray.experimental import internal_kv
 from ray.tune.experiment import Trial
 from ray.tune.result import RESULT_DUPLICATE
+from ray.util.placement_group import PlacementGroup, placement_group_table, remove_placement_group
 
 NO_RESULT = {RESULT_DUPLICATE: True}
 """Ends a trial without another result, as Tune's function trainables do."""
@@ -82,6 +84,27 @@ def on_train_workers(worker_group: Any, function: Any, *arguments: Any) -> None:
 
 
 @contextmanager
+def cancelling_without_leaks() -> Iterator[None]:
+    """Tune then cancels a request for resources only once Ray has placed it, or found no room for it.
+
+    A placement group that is removed between Ray's prepare and commit stays reserved until its node restarts.
+    """
+
+    def is_being_placed(group: PlacementGroup) -> bool:
+        table = placement_group_table(group)
+        return table["state"] == "PREPARED" or table["stats"]["scheduling_state"] == "QUEUED"
+
+    def remove(group: PlacementGroup) -> None:
+        deadline = time.monotonic() + 2  # A node that is dying never answers.
+        while is_being_placed(group) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        remove_placement_group(group)
+
+    with patch.object(ray.util, "remove_placement_group", remove):
+        yield
+
+
+@contextmanager
 def tune_for_a_race() -> Iterator[None]:
     """Around `Tuner.fit`, which then leaves out two things.
 
@@ -93,7 +116,11 @@ def tune_for_a_race() -> Iterator[None]:
     def set_actor(trial: Any, actor: Any) -> None:
         trial.temporary_state.ray_actor = actor
 
-    with patch.object(usage, "tag_callbacks", bool), patch.object(Trial, "set_ray_actor", set_actor):
+    with (
+        patch.object(usage, "tag_callbacks", bool),
+        patch.object(Trial, "set_ray_actor", set_actor),
+        cancelling_without_leaks(),
+    ):
         yield
 
 
