@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,14 @@ def test_data():
     if not (folder := os.environ.get("SEEDRACE_TEST_DATA")):
         pytest.skip("SEEDRACE_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def without_nohup():
+    """SIGHUP has its default action. Under `nohup` it is ignored, and child processes inherit that."""
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, inherited)
 
 
 @pytest.fixture(scope="session")

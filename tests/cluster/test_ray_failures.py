@@ -53,6 +53,7 @@ def test_a_temporary_folder_too_long_for_rays_sockets_is_named(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.usefixtures("without_nohup")
 def test_closing_the_terminal_is_a_stop(tmp_path, on_head):
     sweep = Sweep(tmp_path, on_head, iterations=10**6, seeds=1, params={"sleep": 0.1})
     window, terminal = os.openpty()

@@ -132,6 +132,7 @@ def dying(folder, ending, times, **keys):
     return InProcess(folder / "out", **keys).run().configs[0].runs[0], len(starts.read_text())
 
 
+@pytest.mark.usefixtures("without_nohup")
 @pytest.mark.parametrize("ending", ["kill -KILL $$", "kill -TERM $$", "kill -HUP $$", "exit 137", "exit 143"])
 def test_a_script_that_is_killed_from_outside_starts_again(tmp_path, ending):
     run, starts = dying(tmp_path, ending, times=1)

@@ -1,0 +1,17 @@
+import signal
+
+import pytest
+
+from seedrace.execution.interrupts import Interrupts
+from seedrace.record.lease import Lease
+from seedrace.record.store import Store
+
+
+@pytest.mark.usefixtures("without_nohup")
+@pytest.mark.parametrize(("inherited", "stops"), [(signal.SIG_DFL, True), (signal.SIG_IGN, False)])
+def test_a_hangup_is_a_stop_except_under_nohup(tmp_path, inherited, stops):
+    signal.signal(signal.SIGHUP, inherited)
+    with Interrupts(Lease(Store(tmp_path))) as interrupts:
+        signal.raise_signal(signal.SIGHUP)
+        assert interrupts.stop == stops
+    assert signal.getsignal(signal.SIGHUP) == inherited
