@@ -20,9 +20,9 @@ class Stage(InProcess):
         self.coordinator.receive(trial, Started(task.run, iteration, 0, device))
         return trial
 
-    def play(self, trial, score=None, warm_up=0, mark=None):
+    def play(self, trial, score=None, warm_up=0, mark=None, device="here CPU"):
         """Up to the trial's next rung or its end. Returns whether it goes on in place."""
-        task, receive = self.coordinator.task(self.start(trial)), self.coordinator.receive
+        task, receive = self.coordinator.task(self.start(trial, device)), self.coordinator.receive
         for iteration in range(self.coordinator.attempts[trial].run.iteration + 1, task.until + 1):
             if iteration == mark:
                 receive(trial, Noted(task.run, iteration, "mark", "the curriculum moved", ("sco*",)))
@@ -63,6 +63,19 @@ def test_the_last_seed_to_reach_a_rung_goes_on_in_place_and_the_other_returns_as
     returned = stage.coordinator.task(stage.suggest())
     assert (returned.run, returned.checkpoints[-1].iteration, returned.until) == (waiting, 5, 10)
     assert stage.coordinator.task(last).until == 10
+
+
+@pytest.mark.parametrize("started_again", [False, True])
+def test_a_run_that_passed_a_rung_shares_a_gpu_only_once_it_has_started_again(tmp_path, started_again):
+    """Ray Train frees a run's GPUs at each rung, and another run may get them."""
+    stage, card = Stage(tmp_path, search=grid(3), seeds=1), "here GPU 0"
+    trial = stage.suggest()
+    assert stage.play(trial, device=card)
+    if started_again:
+        stage.start(trial, card)
+    stage.start(device=card)
+    shared = [run.id for config in stage.result().configs for run in config.runs if run.shared_gpu]
+    assert len(shared) == (2 if started_again else 0)
 
 
 def test_a_lone_worker_finishes_a_started_config_before_it_takes_a_new_one(tmp_path):

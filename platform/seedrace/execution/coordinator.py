@@ -208,9 +208,9 @@ class Coordinator:
             self._note_sharing(started)
 
     def _note_sharing(self, started: Started) -> None:
-        together = [
-            each.run for each in self.training if self._log(each.run).spans[-1].device == started.device
-        ]
+        # Ray Train frees a run's GPUs at a rung, even if the run keeps its trial.
+        holding = (each.run for each in self.training if self._log(each.run).held)
+        together = [run for run in holding if self._log(run).spans[-1].device == started.device]
         for run in together:
             if len(together) > 1 and not self._log(run).shared_gpu:
                 self._recorder.add(Noted(key_of(run), started.iteration, "shared_gpu", started.device))
