@@ -19,7 +19,7 @@ import psutil
 from chaos_sweep import Fault, Trial, faults, outcome
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.support.servers import Head, ray_head, ray_node
+from tests.support.servers import Head, kill_tree, ray_head, ray_node
 
 FILES = (
     "journal/*.jsonl",
@@ -49,6 +49,7 @@ class Node:
         self.process = psutil.Process(self._running.enter_context(node).pid)
 
     def kill(self) -> None:
+        kill_tree(self.process.pid)
         self._running.close()
 
     def trial(self, folder: Path) -> Trial:

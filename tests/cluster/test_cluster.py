@@ -111,6 +111,7 @@ def test_a_run_waits_for_memory_that_another_process_holds(tmp_path, head, on_he
             run = runs_of(json.loads(driver.communicate()[0]))["c00-s0"]
     assert run["last"].items() >= {"gpu/memory_gib": 1, "gpu/utilization": 55}.items()
     assert run["shared_gpu"] and run["state"] == "finished"
+    assert held(on_head) == (0, 0)
 
 
 def test_a_killed_node_costs_only_the_iterations_since_the_checkpoint(tmp_path, head, on_head):

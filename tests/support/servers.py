@@ -154,8 +154,17 @@ def ray_head(folder, *flags, port=None, jobs=False, **variables):
             yield Head(f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}", env)
 
 
+@contextmanager
 def ray_node(head, log, *flags, prefix=()):
-    return _ray_start(log, head.env, f"--address={head.address}", *flags, prefix=prefix)
+    """It tells the head when it leaves. A killed node is listed as alive until its health checks fail."""
+    with _ray_start(log, head.env, f"--address={head.address}", *flags, prefix=prefix) as node:
+        (raylet,) = (each for each in psutil.Process(node.pid).children() if each.name() == "raylet")
+        try:
+            yield node
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                raylet.terminate()
+            wait_until(lambda: not is_alive(raylet.pid), "the node to leave")
 
 
 @contextmanager
