@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +40,9 @@ FILES = (
 class Node:
     """Two CPUs, for the sweeps that ask for its label."""
 
+    _starting = threading.Lock()
+    """Nodes that start together on one machine pick the same name for a socket, and one of them dies."""
+
     def __init__(self, head: Head, folder: Path, label: str) -> None:
         self._head, self._log, self.label = head, folder / f"node-{label}.log", label
         self._running = ExitStack()
@@ -46,7 +50,8 @@ class Node:
 
     def start(self) -> None:
         node = ray_node(self._head, self._log, "--num-cpus=2", f"--labels=lane={self.label}")
-        self.process = psutil.Process(self._running.enter_context(node).pid)
+        with self._starting:
+            self.process = psutil.Process(self._running.enter_context(node).pid)
 
     def kill(self) -> None:
         kill_tree(self.process.pid)
