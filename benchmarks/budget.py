@@ -11,13 +11,13 @@ import optuna
 from curves import TRAINED_SEEDS, Table, arguments, scores
 
 import seedrace
+from seedrace.config.sweep import Sweep
+from seedrace.config.tpe import propose
 from seedrace.race import scheduling
 from seedrace.race.features import features
 from seedrace.race.model import Model
 from seedrace.race.standings import standings
 from seedrace.race.state import RaceState
-from seedrace.spec.sweep import Sweep
-from seedrace.spec.tpe import propose
 
 WORKERS = 4
 GRID_DRAWS, TPE_DRAWS = 10, 0.2

@@ -18,7 +18,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from seedrace import RunContext
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
 from seedrace.trainers.command.logs import Logs
 from seedrace.trainers.command.slices import Slices
 from seedrace.trainers.registry import trainer_of

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext

@@ -17,10 +17,10 @@ import mujoco
 import numpy as np
 import torch
 
+from seedrace.config.loading import load_sweep
 from seedrace.envs.stacking import arm, scene
 from seedrace.envs.stacking.env import StackTwoBlocksEnv
 from seedrace.envs.stacking.task import StackTwoBlocks
-from seedrace.spec.loading import load_sweep
 from seedrace.trainers.grpo.collector import Collector, Episode, Start
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer

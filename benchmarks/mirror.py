@@ -6,13 +6,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from seedrace.record.events import Released, Reported, Session, Started
-from seedrace.record.folder import start_folder
-from seedrace.record.header import Header, read_header
-from seedrace.record.journal import JournalWriter
-from seedrace.record.store import Store
+from seedrace.config.sweep import Sweep
 from seedrace.results.stored import read_link
-from seedrace.spec.sweep import Sweep
+from seedrace.storage.events import Released, Reported, Session, Started
+from seedrace.storage.folder import start_folder
+from seedrace.storage.header import Header, read_header
+from seedrace.storage.journal import JournalWriter
+from seedrace.storage.store import Store
 from seedrace.tracking import sync_process
 from seedrace.tracking.target import target_of
 

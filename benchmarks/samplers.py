@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from seedrace.config.loading import load_sweep
+from seedrace.config.tpe import propose
 from seedrace.race import scheduling
 from seedrace.race.standings import standings
 from seedrace.race.state import RaceState
-from seedrace.spec.loading import load_sweep
-from seedrace.spec.tpe import propose
 
 ITERATIONS = 10
 SEARCH = {

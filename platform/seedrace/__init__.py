@@ -11,11 +11,11 @@ from seedrace.errors import Diverged, InputError, ParamError, SeedraceError
 from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, SweepInfo, Trainer
 
 if TYPE_CHECKING:
-    from seedrace.api.comparing import compare
-    from seedrace.api.planning import check
-    from seedrace.api.sweeps import extend, load, run
+    from seedrace.comparison.comparing import compare
     from seedrace.race.replay import Replay, replay
     from seedrace.results.model import ConfigResult, Ranking, Result, RunResult
+    from seedrace.sweeps.planning import check
+    from seedrace.sweeps.running import extend, load, run
 
 __all__ = [
     "Clip",
@@ -42,9 +42,9 @@ __all__ = [
 ]
 
 _LAZY = {
-    "api.comparing": ("compare",),
-    "api.planning": ("check",),
-    "api.sweeps": ("extend", "load", "run"),
+    "comparison.comparing": ("compare",),
+    "sweeps.planning": ("check",),
+    "sweeps.running": ("extend", "load", "run"),
     "race.replay": ("Replay", "replay"),
     "results.model": ("ConfigResult", "Ranking", "Result", "RunResult"),
 }

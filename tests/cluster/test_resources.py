@@ -1,7 +1,7 @@
 import pytest
 
 from seedrace.cluster.resources import CARD_LABEL, NODE_LABEL, Node, capacity, refusal, warning
-from seedrace.spec.sweep import Resources
+from seedrace.config.sweep import Resources
 
 GIB = 2**30
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 import seedrace
 from seedrace.cli import app
-from seedrace.spec.sweep import Sweep
+from seedrace.config.sweep import Sweep
 from seedrace.trainers.registry import BUILT_IN, find_trainer
 
 DOCUMENTED = [

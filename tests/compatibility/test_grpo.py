@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import seedrace
-from seedrace.api.policies import Choice, evaluate
-from seedrace.record.store import Store
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
+from seedrace.policies.actions import Choice, evaluate
+from seedrace.storage.store import Store
 from seedrace.trainers.grpo.cli import rollouts
 from tests.support.grpo import make_trainer
 from tests.support.grpo_worlds import walk

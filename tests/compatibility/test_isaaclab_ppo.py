@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import seedrace
-from seedrace.api.folders import open_record
-from seedrace.api.planning import plan_sweep
-from seedrace.api.policies import Choice, evaluate
-from seedrace.api.resuming import as_it_began
-from seedrace.record.store import Store
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
+from seedrace.policies.actions import Choice, evaluate
+from seedrace.storage.store import Store
+from seedrace.sweeps.folders import open_record
+from seedrace.sweeps.planning import plan_sweep
+from seedrace.sweeps.resuming import as_it_began
 from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
 
 pytestmark = NEEDS_ISAAC

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import seedrace
-from seedrace.api.policies import Choice, evaluate
-from seedrace.record.store import Store
+from seedrace.policies.actions import Choice, evaluate
+from seedrace.storage.store import Store
 
 FOLDER = Path(__file__).parent / "format-1/finished"
 

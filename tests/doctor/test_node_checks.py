@@ -7,7 +7,7 @@ from seedrace.cluster import gpu
 from seedrace.doctor import gpus, software
 from seedrace.doctor.checks import attempt
 from seedrace.doctor.folder import Scratch, scratch_in
-from seedrace.record.store import Store
+from seedrace.storage.store import Store
 from tests.support import fake_pynvml
 
 

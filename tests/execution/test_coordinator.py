@@ -6,7 +6,7 @@ import pytest
 
 from seedrace.execution import coordinator
 from seedrace.execution.messages import SAVING
-from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Started
+from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Started
 from tests.support.sessions import InProcess
 
 MEMORY_KILL = "OutOfMemoryError: 2 worker(s) were killed due to the node running low on memory."

@@ -3,8 +3,8 @@ import signal
 import pytest
 
 from seedrace.execution.interrupts import Interrupts
-from seedrace.record.lease import Lease
-from seedrace.record.store import Store
+from seedrace.storage.lease import Lease
+from seedrace.storage.store import Store
 
 
 @pytest.mark.usefixtures("without_nohup")

@@ -7,8 +7,8 @@ import yaml
 
 from seedrace.cluster.autoscaler import groups_of
 from seedrace.cluster.resources import capacity
-from seedrace.spec.loading import load_sweep
-from seedrace.spec.sweep import Resources
+from seedrace.config.loading import load_sweep
+from seedrace.config.sweep import Resources
 from tests.support.k8s.manifests import K8S, PROJECT, find
 
 EXAMPLES = [*sorted(PROJECT.glob("tune_configs/*.yaml")), K8S / "sweep/sweep.yaml"]

@@ -11,7 +11,7 @@ from seedrace.race import budget, scheduling
 from seedrace.race.decisions import Chosen, Reopened
 from seedrace.race.model import Model
 from seedrace.race.rules import Budget, Rules, Seeds, parse_asha
-from seedrace.record.events import CODEC, REUSED, Reported, Started
+from seedrace.storage.events import CODEC, REUSED, Reported, Started
 from tests.support.raced import EPOCH, Journalled, drive, learning, race
 
 SEARCH = {"lr": {"loguniform": [1e-6, 1]}, "idle": {"uniform": [0, 1]}}

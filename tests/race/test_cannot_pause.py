@@ -1,9 +1,9 @@
 import pytest
 
 from seedrace.race import scheduling
-from seedrace.record.events import Released, Started
-from seedrace.record.store import Store
 from seedrace.results.summary import summarise
+from seedrace.storage.events import Released, Started
+from seedrace.storage.store import Store
 from tests.support.raced import EPOCH, race
 
 SEARCH = {"lr": {"grid": [10.0**-exponent for exponent in range(10)]}}

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import seedrace
-from seedrace.api.extension import extension
 from seedrace.race.looks import looks, risks
 from seedrace.race.verdict import compare
+from seedrace.sweeps.extension import extension
 from tests.support.raced import drive, race
 
 GRID = {"x": {"grid": [0, 1, 2, 3, 4]}}

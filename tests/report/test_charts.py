@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedrace.race.runs import Curve
-from seedrace.record.state import Span
 from seedrace.report.charts.colours import tones_of
 from seedrace.report.charts.curves import band_of, curves_chart
 from seedrace.report.charts.params import params_chart
 from seedrace.report.charts.scales import Scale
 from seedrace.report.charts.timeline import timeline_chart
+from seedrace.storage.state import Span
 from tests.support.raced import race
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seedrace.record.events import Failure
 from seedrace.report.html import render_html
 from seedrace.results.model import MlflowLink
+from seedrace.storage.events import Failure
 from tests.support.raced import learning, race
 
 GRID = {"lr": {"grid": [1e-4, 1e-3, 1e-1]}}

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
+from seedrace.comparison.ranking import compare_runs
 from seedrace.report.spreadsheet import runs_csv
-from seedrace.results.compare import compare_runs
 from tests.support.raced import learning, race
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from seedrace.race.standings import standings
-from seedrace.record.state import SweepRecord
-from seedrace.record.store import Store
 from seedrace.results.ceiling import ceiling, ceiling_warnings
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import Store
 
 STORED = Path(__file__).parents[1] / "compatibility/format-1"
 

@@ -3,11 +3,11 @@ import math
 
 import pytest
 
-from seedrace.api.reports import write_report
 from seedrace.errors import InputError
-from seedrace.record.events import Noted
-from seedrace.record.store import Store
 from seedrace.results.summary import summarise
+from seedrace.storage.events import Noted
+from seedrace.storage.store import Store
+from seedrace.sweeps.reports import write_report
 from tests.support.raced import learning, race
 from tests.support.sessions import InProcess
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 
 from seedrace import RunContext
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
 from seedrace.trainers.registry import trainer_of
 
 PRELUDE = """

@@ -4,13 +4,13 @@ import math
 import random
 from itertools import chain, islice
 
+from seedrace.config.sweep import Sweep
 from seedrace.race import scheduling
-from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Session, Started
-from seedrace.record.header import Header
-from seedrace.record.state import SweepRecord, key_of
-from seedrace.record.store import Store
 from seedrace.results.summary import summarise
-from seedrace.spec.sweep import Sweep
+from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Session, Started
+from seedrace.storage.header import Header
+from seedrace.storage.state import SweepRecord, key_of
+from seedrace.storage.store import Store
 
 EPOCH = 1_800_000_000.0
 DIVERGED = Failure("diverged", "the metric is NaN", "Lower the learning rate.")

@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
+from seedrace.config.sweep import Sweep
 from seedrace.race import scheduling
-from seedrace.record import checkpoints
-from seedrace.record.events import Released, Reported, Saved, Session, Started
-from seedrace.record.folder import start_folder
-from seedrace.record.header import Header
-from seedrace.record.recorder import Recorder
-from seedrace.record.state import SweepRecord, key_of
 from seedrace.results.stored import write_status
 from seedrace.results.summary import summarise
-from seedrace.spec.sweep import Sweep
+from seedrace.storage import checkpoints
+from seedrace.storage.events import Released, Reported, Saved, Session, Started
+from seedrace.storage.folder import start_folder
+from seedrace.storage.header import Header
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.state import SweepRecord, key_of
 
 EPOCH = 1_800_000_000.0
 KEYS = {"name": "demo", "trainer": "toys:Toy", "iterations": 4, "metric": "score", "mode": "max", "seeds": 2}

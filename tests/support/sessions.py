@@ -3,17 +3,17 @@
 from itertools import count
 from pathlib import Path
 
-from seedrace.api.folders import open_record
-from seedrace.api.planning import plan_sweep
-from seedrace.api.resuming import as_it_began
+from seedrace.config.loading import load_sweep
 from seedrace.execution.coordinator import Coordinator
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext
-from seedrace.record.events import Session
-from seedrace.record.recorder import Recorder
-from seedrace.record.store import Store
 from seedrace.results.summary import summarise
-from seedrace.spec.loading import load_sweep
+from seedrace.storage.events import Session
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.store import Store
+from seedrace.sweeps.folders import open_record
+from seedrace.sweeps.planning import plan_sweep
+from seedrace.sweeps.resuming import as_it_began
 from seedrace.trainers.registry import trainer_of, with_named_trainer
 
 

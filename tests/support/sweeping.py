@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from seedrace.record.store import Store
 from seedrace.results.stored import read_status
+from seedrace.storage.store import Store
 from tests.support.servers import kill_tree, wait_until
 
 SEEDRACE = [sys.executable, "-m", "seedrace"]

@@ -1,12 +1,12 @@
 import pytest
 
-from seedrace.api.folders import open_record
-from seedrace.api.mlflow_views import known_target
-from seedrace.api.planning import plan_sweep
-from seedrace.record.store import Store
+from seedrace.config.loading import load_sweep
 from seedrace.results.model import MlflowLink
 from seedrace.results.stored import write_link
-from seedrace.spec.loading import load_sweep
+from seedrace.storage.store import Store
+from seedrace.sweeps.folders import open_record
+from seedrace.sweeps.mlflow_views import known_target
+from seedrace.sweeps.planning import plan_sweep
 
 ELSEWHERE = "sqlite:////data/mlflow/mlflow.db"
 

@@ -12,11 +12,11 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import ENDPOINT_NOT_FOUND
 
-from seedrace.api import mlflow_views
 from seedrace.errors import InputError, SeedraceError
-from seedrace.record.header import read_header
-from seedrace.record.store import FolderGone, Store
 from seedrace.results.stored import read_link, read_result
+from seedrace.storage.header import read_header
+from seedrace.storage.store import FolderGone, Store
+from seedrace.sweeps import mlflow_views
 from seedrace.tracking import client, links, sync_process
 from seedrace.tracking.mirror import Mirror
 from seedrace.tracking.server import serving

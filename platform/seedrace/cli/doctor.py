@@ -27,7 +27,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Try what a sweep needs on every node, and say how to fix what fails."""
-    from seedrace.api.doctor import Doctor
+    from seedrace.doctor.examination import Doctor
     from seedrace.report.live import console_on, show
     from seedrace.results.formatting import plural
 

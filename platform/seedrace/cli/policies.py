@@ -12,7 +12,7 @@ from seedrace.cli.results import Uri
 from seedrace.errors import InputError
 
 if TYPE_CHECKING:
-    from seedrace.api.choice import Choice
+    from seedrace.policies.choice import Choice
 
 Run = Annotated[
     str | None, typer.Option(metavar="ID", help="A run such as c03-s1, or a config. Default: the leader.")
@@ -29,9 +29,9 @@ ParamOverrides = Annotated[
 @contextmanager
 def _chosen(folder: str, run: str | None, overrides: list[str] | None) -> Iterator["Choice"]:
     """A built-in trainer's libraries are kept out of the terminal. The user's own trainer may print."""
-    from seedrace.api.choice import Choice
     from seedrace.cli.progress import notices_shown, printing_hidden
-    from seedrace.record.store import Store
+    from seedrace.policies.choice import Choice
+    from seedrace.storage.store import Store
     from seedrace.trainers.registry import BUILT_IN
 
     choice = Choice(Store(folder), run, overrides or ())
@@ -52,7 +52,7 @@ def eval_(
     as_json: Json = False,
 ) -> None:
     """Evaluate on fresh seeds: the figure to quote, with an interval."""
-    from seedrace.api.policies import evaluate
+    from seedrace.policies.actions import evaluate
 
     with output(as_json) as out:
         with _chosen(folder, run, overrides) as choice:
@@ -94,7 +94,7 @@ def play(
     """Film a policy, or a stored rollout, with no display."""
     from importlib.util import find_spec
 
-    from seedrace.api import policies
+    from seedrace.policies import actions
 
     suffix = ".mp4" if find_spec("imageio_ffmpeg") else ".gif"
     with output(as_json) as out:
@@ -102,11 +102,11 @@ def play(
             if overrides:
                 raise InputError("A stored rollout is filmed as it happened. Remove --set.")
             video = video or Path(f"{Path(folder).stem}-{episode}{suffix}")
-            policies.play_rollout(Path(folder), episode, video)
+            actions.play_rollout(Path(folder), episode, video)
         else:
             with _chosen(folder, run, overrides) as choice:
                 video = video or Path(choice.runs[0].id + suffix)
-                policies.play(choice, episode, video, device)
+                actions.play(choice, episode, video, device)
         out.print({"video": str(video.absolute())}, [f"Wrote {video}"])
 
 
@@ -125,12 +125,13 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a deployable policy, with its params and input layout."""
-    from seedrace.api import mlflow_views, policies
+    from seedrace.policies import actions
+    from seedrace.sweeps import mlflow_views
 
     with output(as_json) as out:
         with _chosen(folder, run, overrides) as choice:
             to = to or (choice.store.local or Path()) / "export" / choice.runs[0].id
-            description = policies.export(choice, to, device) | {"folder": str(to.absolute())}
+            description = actions.export(choice, to, device) | {"folder": str(to.absolute())}
         lines = [
             f"Wrote {description['run']} to {to}: {', '.join(sorted(file.name for file in to.iterdir()))}"
         ]
@@ -152,9 +153,9 @@ def leader(
     ] = False,
 ) -> None:
     """Write the leader's params as a sweep file for one long run."""
-    from seedrace.api.policies import Choice, next_search
-    from seedrace.record.store import Store
-    from seedrace.spec.writing import to_yaml
+    from seedrace.config.writing import to_yaml
+    from seedrace.policies.actions import Choice, next_search
+    from seedrace.storage.store import Store
 
     if refine and (run or iterations):
         raise InputError("--refine takes the whole sweep as it was. Remove --run and --iterations.")

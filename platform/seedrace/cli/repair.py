@@ -7,8 +7,8 @@ from seedrace.cli.output import Folder, Json, output
 
 def repair(folder: Folder, as_json: Json = False) -> None:
     """Take a damaged sweep folder back to where it is sound. Nothing is deleted."""
-    from seedrace.api.repair import repair
-    from seedrace.record.store import Store
+    from seedrace.storage.store import Store
+    from seedrace.sweeps.repair import repair
 
     with output(as_json) as out:
         store = Store(folder)

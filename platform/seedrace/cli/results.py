@@ -38,9 +38,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Print the ranking and the verdict, and write report.html."""
-    from seedrace.api.reports import write_report
-    from seedrace.record.store import Store
     from seedrace.report.terminal import result_view
+    from seedrace.storage.store import Store
+    from seedrace.sweeps.reports import write_report
 
     with output(as_json) as out:
         result, table = write_report(Store(folder), csv=csv, metric=metric, mode=_mode(mode))
@@ -86,7 +86,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Give the same verdict for several sweeps together, or for runs that were made elsewhere."""
-    from seedrace.api import comparing
+    from seedrace.comparison import comparing
     from seedrace.report.terminal import ranking_view
 
     with output(as_json) as out:
@@ -106,8 +106,8 @@ def compare(
 
 def sync(folder: Folder, uri: Uri = None, as_json: Json = False) -> None:
     """Send MLflow whatever it lacks of a sweep."""
-    from seedrace.api import mlflow_views
-    from seedrace.record.store import Store
+    from seedrace.storage.store import Store
+    from seedrace.sweeps import mlflow_views
 
     with output(as_json) as out:
         store = Store(folder)
@@ -124,8 +124,8 @@ def ui(
     as_json: Json = False,
 ) -> None:
     """Link to the sweep's curves and finalists in MLflow, serving it if it has no server."""
-    from seedrace.api import mlflow_views
-    from seedrace.record.store import Store
+    from seedrace.storage.store import Store
+    from seedrace.sweeps import mlflow_views
     from seedrace.tracking.server import serving
 
     with output(as_json) as out:

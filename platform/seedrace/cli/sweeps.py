@@ -9,8 +9,8 @@ import typer
 from seedrace.cli.output import Folder, Json, Output, output
 
 if TYPE_CHECKING:
-    from seedrace.api.planning import Planned
-    from seedrace.api.session import Ending
+    from seedrace.sweeps.planning import Planned
+    from seedrace.sweeps.session import Ending
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
 Overrides = Annotated[
@@ -31,11 +31,11 @@ def init(
     as_json: Json = False,
 ) -> None:
     """List the example sweep files, write one here, or convert a W&B sweep."""
-    from seedrace.api.examples import description, examples, write_example
+    from seedrace.sweeps.examples import description, examples, write_example
 
     with output(as_json) as out:
         if source:
-            from seedrace.api.converting import convert_sweep
+            from seedrace.sweeps.converting import convert_sweep
 
             file, to_check = convert_sweep(source, example, Path())
             lines = [f"Wrote {file}. To check:", *(f"  {item}" for item in to_check)]
@@ -51,8 +51,8 @@ def init(
 
 def check(file: File, overrides: Overrides = None, as_json: Json = False) -> None:
     """Validate a sweep file with no cluster, and print it resolved, with its size and warnings."""
-    from seedrace.api.planning import plan_sweep
-    from seedrace.spec.loading import load_sweep
+    from seedrace.config.loading import load_sweep
+    from seedrace.sweeps.planning import plan_sweep
 
     with output(as_json) as out:
         planned = plan_sweep(load_sweep(file, overrides or ()), starting=False)
@@ -60,9 +60,9 @@ def check(file: File, overrides: Overrides = None, as_json: Json = False) -> Non
 
 
 def _plan_view(planned: "Planned") -> Iterator[Any]:
+    from seedrace.config.writing import to_yaml
     from seedrace.report.terminal import remarks
     from seedrace.results.formatting import size, value_text
-    from seedrace.spec.writing import to_yaml
 
     yield to_yaml(planned.sweep)
     for key, value in planned.estimate.items():
@@ -98,8 +98,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Start a sweep, or resume it if its folder holds it already."""
-    from seedrace.api.session import Launch
-    from seedrace.api.sweeps import run_session
+    from seedrace.sweeps.running import run_session
+    from seedrace.sweeps.session import Launch
 
     with output(as_json) as out:
         launch = Launch(address, out.for_people)
@@ -122,8 +122,8 @@ def extend(
     as_json: Json = False,
 ) -> None:
     """Give the leader and its unbeaten rivals more seeds, and judge again."""
-    from seedrace.api.session import Launch
-    from seedrace.api.sweeps import extend_session
+    from seedrace.sweeps.running import extend_session
+    from seedrace.sweeps.session import Launch
 
     with output(as_json) as out:
         _conclude(extend_session(folder, seeds, Launch(address, out.for_people), tolerance), out)
@@ -147,9 +147,9 @@ def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -
 
 def status(folder: Folder, as_json: Json = False) -> None:
     """Show a sweep's progress, from any terminal or machine."""
-    from seedrace.record.store import Store
     from seedrace.report.terminal import status_view
     from seedrace.results.stored import read_status
+    from seedrace.storage.store import Store
 
     with output(as_json) as out:
         result = read_status(Store(folder))
@@ -158,9 +158,9 @@ def status(folder: Folder, as_json: Json = False) -> None:
 
 def stop(folder: Folder, as_json: Json = False) -> None:
     """Checkpoint and stop a running sweep. `run` continues it later."""
-    from seedrace.api import sweeps
     from seedrace.report.terminal import progress_line
+    from seedrace.sweeps import running
 
     with output(as_json) as out:
-        result = sweeps.stop(folder, lambda text: print(text, file=out.for_people, flush=True))
+        result = running.stop(folder, lambda text: print(text, file=out.for_people, flush=True))
         out.print(result, [progress_line(result)])

@@ -24,9 +24,9 @@ from seedrace.cluster.autoscaler import node_groups
 from seedrace.cluster.gpu import card_sizes
 from seedrace.cluster.resources import NODE_LABEL, Node
 from seedrace.errors import InputError, SeedraceError
-from seedrace.record import header
-from seedrace.record.store import StorageError, Store
 from seedrace.redaction import redact
+from seedrace.storage import header
+from seedrace.storage.store import StorageError, Store
 
 HEAD = "node:__internal_head__"
 OBJECT_STORE_BYTES = 256 << 20

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seedrace.cluster.gpu import CONTEXT_BYTES
-from seedrace.spec.sweep import Resources
+from seedrace.config.sweep import Resources
 
 NODE_LABEL = "ray.io/node-id"
 CARD_LABEL = "seedrace/gpu-memory"

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from seedrace.doctor.checks import Check, attempt
 from seedrace.errors import SeedraceError
-from seedrace.record.store import StorageError, Store
+from seedrace.storage.store import StorageError, Store
 
 NAME = "out"
 FIX = "Give --out a path that every node mounts and can write, or s3://bucket/folder."

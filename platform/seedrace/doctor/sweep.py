@@ -9,6 +9,8 @@ from seedrace.cluster import resources
 from seedrace.cluster.connection import Cluster, held_gpu_ids
 from seedrace.cluster.gpu import Card, open_device
 from seedrace.cluster.node_calls import Call, Host, Lost, call_all
+from seedrace.config.keys import leaves
+from seedrace.config.sweep import Sweep
 from seedrace.doctor.checks import Check, describe
 from seedrace.doctor.nodes import Needs, lost
 from seedrace.doctor.trial import Measurements, measure
@@ -16,8 +18,6 @@ from seedrace.execution import process_tree
 from seedrace.execution.messages import Job
 from seedrace.execution.worker import enter_working_directory
 from seedrace.results.formatting import number, plural, size
-from seedrace.spec.keys import leaves
-from seedrace.spec.sweep import Sweep
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
+from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError, SeedraceError, suggest
 from seedrace.execution import failures
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.retries import Retries
 from seedrace.race import scheduling
 from seedrace.race.runs import Run
-from seedrace.record.events import Failure, Noted, Proposed, Released, Reported, Saved, Started
-from seedrace.record.recorder import Recorder
-from seedrace.record.state import RunLog, key_of
-from seedrace.spec.sweep import Sweep
+from seedrace.storage.events import Failure, Noted, Proposed, Released, Reported, Saved, Started
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.state import RunLog, key_of
 
 FALSE_STARTS = 5
 GRACE_SECONDS = 30
@@ -93,7 +93,7 @@ class Coordinator:
             self._recorder.add(decision)
             self.has_new_decisions = True
         if self._sweep.sampler == "tpe" and run.config not in record.proposed:
-            from seedrace.spec.tpe import propose
+            from seedrace.config.tpe import propose
 
             sweep = self._sweep
             point = propose(

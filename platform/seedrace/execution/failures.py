@@ -7,9 +7,9 @@ from pathlib import Path
 
 from seedrace.errors import Diverged, SeedraceError
 from seedrace.race.runs import BROKEN, Run
-from seedrace.record.events import Failure
-from seedrace.record.state import SweepRecord, key_of
 from seedrace.redaction import redact
+from seedrace.storage.events import Failure
+from seedrace.storage.state import SweepRecord, key_of
 from seedrace.trainers.run import storable
 
 WATCHED_RUNS = 64

@@ -4,7 +4,7 @@ import signal
 import threading
 from typing import Any
 
-from seedrace.record.lease import Lease
+from seedrace.storage.lease import Lease
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from seedrace.record.events import RunEvent, RunKey, Saved
-from seedrace.spec.sweep import Sweep
+from seedrace.config.sweep import Sweep
+from seedrace.storage.events import RunEvent, RunKey, Saved
 
 StopSignal = Literal["checkpoint", "drop"]
 """Stop after this iteration: with a checkpoint, or with none because the run was cut."""

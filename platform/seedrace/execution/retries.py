@@ -5,7 +5,7 @@ from collections import Counter
 
 from seedrace.execution import failures
 from seedrace.race.runs import Run
-from seedrace.record.events import Failure
+from seedrace.storage.events import Failure
 
 
 class Retries:

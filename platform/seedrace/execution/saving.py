@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seedrace.execution.worker import WorkerContext
-from seedrace.record import checkpoints
+from seedrace.storage import checkpoints
 from seedrace.trainers.run import TrainerRun
 
 SLOW_SECONDS = 1

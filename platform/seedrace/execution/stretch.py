@@ -17,11 +17,11 @@ from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.worker import WorkerContext
 from seedrace.race.runs import RunState
-from seedrace.record import checkpoints
-from seedrace.record.events import Failure, Noted, Released, Reported, Saved, Started
-from seedrace.record.runfiles import RunFiles, log_name
-from seedrace.record.store import StorageError, has_no_room, is_disk_full
 from seedrace.redaction import redact
+from seedrace.storage import checkpoints
+from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Started
+from seedrace.storage.runfiles import RunFiles, log_name
+from seedrace.storage.store import StorageError, has_no_room, is_disk_full
 from seedrace.trainers.interface import Interrupted, Killed, Notice, RunContext
 from seedrace.trainers.run import TrainerRun, checkpoint_interval, storable
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.cluster.gpu import Card, open_device
+from seedrace.config.sweep import Sweep
 from seedrace.errors import SeedraceError
 from seedrace.execution.messages import Job
 from seedrace.offline import set_variables
-from seedrace.record import header
-from seedrace.record.store import Store
-from seedrace.spec.sweep import Sweep
+from seedrace.storage import header
+from seedrace.storage.store import Store
 from seedrace.trainers.registry import register, trainer_of
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from seedrace.record.state import SweepRecord
+from seedrace.config.writing import to_yaml
 from seedrace.redaction import redact
 from seedrace.report import next_steps
 from seedrace.report.charts.colours import is_coloured, tones_of
@@ -19,7 +19,7 @@ from seedrace.report.charts.ranking import ranking_chart
 from seedrace.report.charts.timeline import timeline_chart
 from seedrace.results import effects, formatting
 from seedrace.results.model import Result
-from seedrace.spec.writing import to_yaml
+from seedrace.storage.state import SweepRecord
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from seedrace.race.runs import Config
 from seedrace.race.scores import window
-from seedrace.record.state import SweepRecord
+from seedrace.storage.state import SweepRecord
 
 _RATE = re.compile(r"(?i)success|accuracy|fraction|(?<![a-z])rate$")
 

@@ -8,9 +8,9 @@ from seedrace.race.runs import Config
 from seedrace.race.scores import mean
 from seedrace.race.standings import Standings
 from seedrace.race.verdict import Verdict
-from seedrace.record.state import SweepRecord
 from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
 from seedrace.results.model import ConfigResult, Evidence
+from seedrace.storage.state import SweepRecord
 
 
 def race_evidence(record: SweepRecord, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:

@@ -3,10 +3,10 @@
 import json
 from contextlib import suppress
 
-from seedrace.record import index, lease
-from seedrace.record.store import HEADER_FILE, Store
 from seedrace.redaction import redact
 from seedrace.results.model import MlflowLink, Result
+from seedrace.storage import index, lease
+from seedrace.storage.store import HEADER_FILE, Store
 
 STATUS_FILE = "status.json"
 LINK_FILE = "mlflow.json"
@@ -40,8 +40,8 @@ def read_status(store: Store) -> Result:
 
 def read_result(store: Store) -> Result:
     # `status` seldom needs these, and is quicker without them.
-    from seedrace.record.state import SweepRecord
     from seedrace.results.summary import summarise
+    from seedrace.storage.state import SweepRecord
 
     driven = lease.live_holder(store) is not None
     return completed(summarise(SweepRecord.read(store), store), store, driven=driven)

@@ -7,12 +7,12 @@ from seedrace.race.runs import ALIVE, Config, Run
 from seedrace.race.scores import mean
 from seedrace.race.standings import standings
 from seedrace.race.verdict import interval
-from seedrace.record.state import RunLog, SweepRecord, key_of
-from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.results import warnings
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
+from seedrace.storage.state import RunLog, SweepRecord, key_of
+from seedrace.storage.store import Store
 
 
 def summarise(record: SweepRecord, store: Store) -> Result:

@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from seedrace.record.events import Reported, RunKey, Started
-from seedrace.record.journal import JournalReader
-from seedrace.record.state import SweepRecord
-from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.results import effects
 from seedrace.results.formatting import heading, number, value_text
 from seedrace.results.model import Ranking, Result
+from seedrace.storage.events import Reported, RunKey, Started
+from seedrace.storage.journal import JournalReader
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import Store
 
 NOTEBOOK_ROWS = 20
 RUN_COLUMNS = ("seed", "state", "score", "iterations", "seconds", "spare", "fresh", "failure", "checkpoint")

@@ -7,10 +7,10 @@ from seedrace.race.runs import Config, Run
 from seedrace.race.scores import window
 from seedrace.race.standings import Standings
 from seedrace.race.trend import Trend, trend
-from seedrace.record.events import Noted
-from seedrace.record.state import SweepRecord, key_of
 from seedrace.results.ceiling import ceiling_warnings
 from seedrace.results.formatting import listing, plural
+from seedrace.storage.events import Noted
+from seedrace.storage.state import SweepRecord, key_of
 
 
 def scale_changes(record: SweepRecord, run: Run) -> list[Noted]:

@@ -8,20 +8,20 @@ from typing import Any
 
 from mlflow.entities import Metric
 
+from seedrace.config.writing import to_yaml
 from seedrace.race.runs import Config, Run
 from seedrace.race.scores import mean
 from seedrace.race.verdict import deviation
-from seedrace.record.events import Reported, Started
-from seedrace.record.header import read_header
-from seedrace.record.journal import JournalReader
-from seedrace.record.state import SweepRecord, key_of
-from seedrace.record.store import Store
 from seedrace.redaction import redact
 from seedrace.results import effects
 from seedrace.results.formatting import params_text, value_text
 from seedrace.results.model import ConfigResult, MlflowLink, Result, RunResult
 from seedrace.results.summary import summarise
-from seedrace.spec.writing import to_yaml
+from seedrace.storage.events import Reported, Started
+from seedrace.storage.header import read_header
+from seedrace.storage.journal import JournalReader
+from seedrace.storage.state import SweepRecord, key_of
+from seedrace.storage.store import Store
 from seedrace.tracking import links
 from seedrace.tracking.backlog import Backlog
 from seedrace.tracking.names import Names

@@ -18,9 +18,9 @@ from dataclasses import astuple
 from importlib import import_module
 from pathlib import Path
 
-from seedrace.record.store import StorageError, Store
 from seedrace.results.model import MlflowLink
 from seedrace.results.stored import read_link, write_link
+from seedrace.storage.store import StorageError, Store
 from seedrace.tracking.target import Target, client_settings, problem_text
 
 PAUSE_SECONDS = 3

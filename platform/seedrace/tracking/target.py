@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from seedrace import offline
-from seedrace.record.header import Header
-from seedrace.record.store import Store
 from seedrace.redaction import redact
+from seedrace.storage.header import Header
+from seedrace.storage.store import Store
 from seedrace.trainers.interface import default_cache
 
 UI_PORT = 5000

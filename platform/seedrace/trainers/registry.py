@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from seedrace.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from seedrace.spec.sweep import Sweep
+    from seedrace.config.sweep import Sweep
 
 BUILT_IN = {
     "fb_cpr": "seedrace.trainers.fb_cpr.trainer:FbCprTrainer",

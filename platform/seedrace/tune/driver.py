@@ -20,8 +20,8 @@ from seedrace.execution.messages import Job
 from seedrace.execution.slots import MAX_PENDING, Slots
 from seedrace.execution.stretch import CLOSE_SECONDS
 from seedrace.execution.worker import unreachable
-from seedrace.record.recorder import Recorder
-from seedrace.record.store import StorageError
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.store import StorageError
 from seedrace.tune.channel import Channel
 from seedrace.tune.race_trainable import RaceTrainable
 from seedrace.tune.scheduler import RaceScheduler, SchedulerCallback

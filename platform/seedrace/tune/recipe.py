@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from seedrace.config.keys import leaves, nest, overlap
+from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError, refuse_newer_format
-from seedrace.record.checkpoints import rank_path
-from seedrace.spec.keys import leaves, nest, overlap
-from seedrace.spec.validation_errors import first_problem
+from seedrace.storage.checkpoints import rank_path
 from seedrace.trainers.interface import Notice, RunContext, SweepInfo
 from seedrace.trainers.registry import find_trainer, typed_params
 from seedrace.trainers.run import TrainerRun

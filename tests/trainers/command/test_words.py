@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seedrace
-from seedrace.api.examples import write_example
-from seedrace.spec.loading import load_sweep
+from seedrace.config.loading import load_sweep
+from seedrace.sweeps.examples import write_example
 from seedrace.trainers.command.launch import Launch
 from seedrace.trainers.command.template import Template
 from tests.support.commands import sweep_with

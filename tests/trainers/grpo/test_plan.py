@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from seedrace.config.loading import load_sweep
 from seedrace.errors import ParamError
-from seedrace.spec.loading import load_sweep
 from seedrace.trainers.grpo import demonstrations
 from seedrace.trainers.grpo.inputs import Inputs
 from seedrace.trainers.grpo.params import GrpoParams

@@ -12,9 +12,9 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 
-from seedrace.api.policies import Choice, export
 from seedrace.errors import InputError
-from seedrace.record.store import Store
+from seedrace.policies.actions import Choice, export
+from seedrace.storage.store import Store
 from tests.support.isaac import HERE, NEEDS_ISAAC, tiny_trainer
 from tests.support.sweeping import seedrace
 

@@ -9,11 +9,11 @@ from statistics import median_low
 import numpy as np
 
 from seedrace.race.runs import BROKEN, Config, Curve, Run
-from seedrace.record.state import SweepRecord
 from seedrace.report.charts.colours import is_coloured
 from seedrace.report.charts.scales import LARGEST, Scale
 from seedrace.results.formatting import task_name
 from seedrace.results.model import Result
+from seedrace.storage.state import SweepRecord
 
 POINTS, GREY_POINTS = 160, 50
 """The most on a line."""

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from seedrace.config.axis import Axis
 from seedrace.race.effects import Effect
 from seedrace.report.charts.scales import Scale, Tick, labels
 from seedrace.results.effects import sentence
 from seedrace.results.formatting import value_text
 from seedrace.results.model import ConfigResult, Result
-from seedrace.spec.axis import Axis
 
 MAX_SLOTS = 8
 """A grid of more numbers than this gets a continuous axis."""

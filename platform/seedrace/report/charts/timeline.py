@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from seedrace.race.runs import BROKEN
-from seedrace.record.state import Span, SweepRecord
 from seedrace.report.charts.scales import Scale, Tick
+from seedrace.storage.state import Span, SweepRecord
 
 PAUSE_SECONDS = 120
 """A longer stretch in which nothing ran, as between a stop and a resume, is left out."""

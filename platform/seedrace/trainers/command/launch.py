@@ -11,7 +11,7 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, Self
 
-from seedrace.spec.sweep import Sweep
+from seedrace.config.sweep import Sweep
 from seedrace.trainers.command.template import ASSIGNMENT, Template
 
 _OUTPUT = re.compile(

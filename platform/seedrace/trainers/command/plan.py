@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from seedrace.config.keys import leaves
+from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError, ParamError, suggest
-from seedrace.spec.keys import leaves
-from seedrace.spec.sweep import Sweep
 from seedrace.trainers.command.launch import Launch
 from seedrace.trainers.command.template import Template
 from seedrace.trainers.interface import Plan, SweepInfo

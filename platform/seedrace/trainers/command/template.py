@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from seedrace.config.keys import leaves, nest
 from seedrace.errors import InputError, suggest
-from seedrace.spec.keys import leaves, nest
 
 VALUES = ("seed", "steps", "folder")
 LISTS = ("flags", "overrides", "switches")

@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from seedrace.config.sweep import Sweep
 from seedrace.errors import SeedraceError, suggest
 from seedrace.redaction import redact
-from seedrace.spec.sweep import Sweep
 from seedrace.trainers.command.launch import Launch
 from seedrace.trainers.command.logs import Logs, set_aside_earlier_attempt
 from seedrace.trainers.command.plan import asks_for_gpu, plan_command

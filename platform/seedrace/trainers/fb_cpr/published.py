@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seedrace.config.document import MAX_BYTES, parse
 from seedrace.errors import InputError
-from seedrace.spec.document import MAX_BYTES, parse
 from seedrace.textfiles import read_text
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'

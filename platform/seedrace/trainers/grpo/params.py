@@ -15,7 +15,7 @@ from pydantic import (
     field_validator,
 )
 
-from seedrace.spec.units import Size
+from seedrace.config.units import Size
 from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -1,1 +1,0 @@
-"""What the command line calls, and the Python API exports."""

@@ -1,0 +1,1 @@
+"""`seedrace compare`: reading runs that were made elsewhere, and grouping them into configs."""

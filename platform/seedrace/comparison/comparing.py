@@ -1,0 +1,124 @@
+"""One verdict for runs from any source: sweeps, tables, folders of logs and MLflow experiments."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from seedrace import offline
+from seedrace.comparison.ranking import Mode, rank
+from seedrace.comparison.sources.folders import read_folders, trial_folder
+from seedrace.comparison.sources.runs import Query, Runs
+from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
+from seedrace.comparison.sources.table import read_table_runs
+from seedrace.errors import InputError
+from seedrace.results.formatting import listing
+from seedrace.results.model import Ranking
+from seedrace.results.summary import summarise
+from seedrace.storage import header
+from seedrace.storage.store import Store
+from seedrace.sweeps.reports import ranked_on
+
+
+def compare(
+    *sources: str | os.PathLike[str],
+    by: Sequence[str] = (),
+    metric: str | None = None,
+    mode: Mode | None = None,
+    step: str | None = None,
+    experiment: str | None = None,
+    uri: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+) -> Ranking:
+    """Rank runs that have been trained already, as `seedrace compare` does. Bad input raises InputError."""
+    given = list(dict.fromkeys(os.fspath(source) for source in sources))
+    if not (given or experiment or uri):
+        raise InputError("Give a table, a folder of runs, sweep folders, or an MLflow --experiment.")
+    sweeps = _sweeps([source for source in given if _is_sweep(source)], metric, mode)
+    paths = [trial_folder(Path(source)) for source in given if not _is_sweep(source)]
+    if sweeps:
+        metric, mode = metric or shared(sweeps, "metric"), mode or shared(sweeps, "mode")
+    if not metric:
+        raise InputError("Name what to rank by, as in --metric return.")
+    by = [by] if isinstance(by, str) else list(by)
+    query = Query(metric, by, step, "\t" if sep in ("tab", "\\t") else sep, decimal)
+
+    parts = [sweep_runs(sweeps)] if sweeps else []
+    parts += [_read_file(path, query) for path in paths if not path.is_dir()]
+    if folders := [path for path in paths if path.is_dir()]:
+        parts.append(_read_folders(folders, query))
+    if experiment or uri:
+        parts.append(_read_mlflow(uri, experiment, metric))
+    found = parts[0] if len(parts) == 1 else _joined(parts)
+    if by:  # The seeds of one source are never pooled with those of another.
+        by = [
+            *(["source"] if parts[1:] else []),
+            *(["sweep"] if sweeps[1:] and "sweep" not in by else []),
+            *by,
+        ]
+    name = paths[0].stem if len(given) == len(parts) == 1 and paths and paths[0].is_file() else found.name
+    return rank(found, by, metric, mode or "max", name=name)
+
+
+def _is_sweep(source: str) -> bool:
+    if source.startswith(("http://", "https://", "sqlite:")):
+        raise InputError("Give MLflow's address with --uri, and the experiment's name with --experiment.")
+    return "://" in source or Path(source, header.FILE).is_file()
+
+
+def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> list[StoredSweep]:
+    stores = [Store(folder) for folder in folders]
+    short = [os.path.normpath(str(store).partition("?")[0]).rpartition("/")[2] for store in stores]
+    labels = (
+        short if len(set(short)) == len(short) else [each.partition("?")[0].rstrip("/") for each in folders]
+    )
+    records = [ranked_on(store, metric, mode) for store in stores]
+    return [
+        StoredSweep(label, summarise(record, store), record.sweep.params)
+        for label, store, record in zip(labels, stores, records, strict=True)
+    ]
+
+
+def _read_file(path: Path, query: Query) -> Runs:
+    if path.suffix == ".db":
+        raise InputError(f"If {path} is MLflow's database, give it as --uri sqlite:///{path}.")
+    if "tfevents" in path.name:
+        raise InputError(f"{path} is one run's event file. Give the folder that holds all the runs.")
+    return read_table_runs(path, query)
+
+
+def _read_folders(folders: Sequence[Path], query: Query) -> Runs:
+    for folder in folders:
+        if inner := sorted(str(file.parent) for file in folder.glob(f"*/{header.FILE}")):
+            raise InputError(f"{folder} holds sweeps. Give their own folders: {listing(inner)}.")
+        if any(folder.glob("*/meta.yaml")):
+            raise InputError(f"{folder} is MLflow's. Give its mlruns folder with --uri, and --experiment.")
+    return read_folders(folders, query)
+
+
+def _read_mlflow(uri: str | None, experiment: str | None, metric: str) -> Runs:
+    from seedrace.sweeps.mlflow_views import mlflow_calls
+    from seedrace.tracking.target import Target
+
+    if not (uri := uri or os.environ.get("MLFLOW_TRACKING_URI")):
+        raise InputError("Say where MLflow is with --uri, as in --uri sqlite:///mlflow.db.")
+    target = Target(uri, experiment or "")
+    # MLflow would create a store that is missing.
+    if (local := target.database or (None if ":" in uri else Path(uri))) and not local.exists():
+        raise InputError(f"There is no MLflow store at {local}. Check --uri.")
+    with mlflow_calls(target), offline.variables({"MLFLOW_ALLOW_FILE_STORE": "true"}):
+        from seedrace.comparison.sources.experiments import read_experiment
+
+        return read_experiment(uri, experiment, metric)
+
+
+def _joined(parts: Sequence[Runs]) -> Runs:
+    joined = Runs(listing([part.name for part in parts], 3), [])
+    for part in parts:
+        for run in part.runs:
+            place = f"{part.name}:{run.place}" if isinstance(run.place, int) else run.place
+            joined.runs.append(replace(run, place=place, params=run.params | {"source": part.name}))
+        joined.warnings += [f"{part.name}: {warning}" for warning in part.warnings]
+        joined.notes += [f"{part.name}: {note}" for note in part.notes]
+    return joined

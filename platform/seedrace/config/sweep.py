@@ -1,0 +1,211 @@
+"""The keys of a sweep file. docs/sweep-file.md is the reference."""
+
+import itertools
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from seedrace.config import racing, units
+from seedrace.config.axis import Axis
+from seedrace.config.keys import nest
+from seedrace.config.space import Space, axes, draw, parse_space
+from seedrace.config.units import Duration
+from seedrace.race.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
+
+MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries")
+"""The keys that say how a sweep is run, and not what it finds. A resume may change them."""
+COMMAND = "command"
+"""The trainer of a sweep that has a `command`."""
+COMMAND_ITERATIONS = 50
+
+
+def _no_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"write a number, not {str(value).lower()}.")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_switch)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Resources(Section):
+    """What each worker of a run asks for."""
+
+    cpu: float = Field(1, ge=0.01)
+    gpu: float | None = Field(None, ge=0)
+    """None: one for a trainer that uses a GPU, if the cluster has any."""
+    gpu_memory: str | None = None
+    workers: Count = Field(1, ge=1)
+    engine: Literal["tune", "train"] = "tune"
+    accelerator: str | None = None
+    """Ray's name for the card, such as A100."""
+    labels: dict[str, str] = {}
+    """Node labels to match, in Ray's selector syntax."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_workers_use_train(cls, data: Any) -> Any:
+        several = isinstance(data, dict) and data.get("workers", 1) not in (1, "1")
+        return {"engine": "train", **data} if several else data
+
+    @field_validator("gpu")
+    @classmethod
+    def _within_a_card(cls, gpu: float | None) -> float | None:
+        if gpu and (gpu < 0.001 or (gpu > 1 and gpu % 1)):
+            raise ValueError("a fraction cannot span cards. Write 0.001 to 1, or a whole number.")
+        return gpu
+
+    @field_validator("gpu_memory")
+    @classmethod
+    def _is_a_size(cls, written: str | None) -> str | None:
+        if written is not None and units.size(written) < 100_000:  # 8 or 8192, meant as GiB or MiB.
+            raise ValueError(f"'{written}' is too few bytes. Write it with a unit, as 8GiB or 500MiB.")
+        return written
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.gpu is not None and self.gpu_memory:
+            raise ValueError("give gpu or gpu_memory, not both: each decides the share of a card.")
+        if self.workers > 1 and self.engine == "tune":
+            raise ValueError("several workers need Ray Train. Remove 'engine: tune'.")
+        if self.workers > 1 and self.gpu and self.gpu < 1:
+            raise ValueError("NCCL cannot put two workers on one card. Write gpu: 1, or workers: 1.")
+        return self
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        return units.size(self.gpu_memory) if self.gpu_memory else None
+
+
+class Tracking(Section):
+    uri: str | None = None
+    """None: MLFLOW_TRACKING_URI, else SQLite in the sweep folder."""
+    experiment: str | None = Field(None, min_length=1)
+    """None: the sweep's name."""
+
+
+class Sweep(Section):
+    name: str = Field(min_length=1, max_length=200)
+    trainer: str
+    """`command`, where the sweep has one."""
+    command: str | list[str] | None = Field(None, min_length=1)
+    steps: Count | None = Field(None, ge=1)
+    """A command's full run, on its own step axis."""
+    cwd: str | None = Field(None, min_length=1)
+    """Where a command starts. None: in its run's own folder."""
+    iterations: Count = Field(ge=1, le=10**9)
+    metric: str | None = Field(None, min_length=1)
+    mode: Literal["max", "min"] | None = None
+    params: dict[str, Any] = {}
+    """By dotted key."""
+    search: dict[str, dict[str, list[Any]]] = {}
+    samples: Count = Field(8, ge=1)
+    sampler: Literal["random", "sobol", "tpe"] = "sobol"
+    sampler_seed: Count = Field(0, ge=0)
+    seeds: Annotated[Seeds | list[int], BeforeValidator(parse_seeds)] = Seeds()
+    asha: Annotated[Asha | None, BeforeValidator(parse_asha)] = Asha()
+    across: Annotated[dict[str, list[Any]], BeforeValidator(racing.written_across)] = {}
+    """By dotted key. Every config trains on each combination of the values."""
+    budget: Annotated[int | float | str | None, BeforeValidator(racing.written_budget)] = None
+    """In full runs, or a wall time."""
+    tolerance: Annotated[float | str | None, BeforeValidator(racing.written_tolerance)] = None
+    """In the metric's units, or a percentage."""
+    resources: Resources = Resources()
+    timeout: Duration | None = None
+    checkpoint_every: Duration | None = None
+    """None: as often as costs 1% of the run's time, and at most every 5 seconds."""
+    retries: Count = Field(3, ge=0)
+    """How often in a row a run is tried again when its worker dies before a new checkpoint."""
+    tracking: Tracking = Tracking()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("command") is None:
+            return data
+        steps = data.get("steps")
+        few = isinstance(steps, int | float) and 1 <= steps < COMMAND_ITERATIONS
+        return {"trainer": COMMAND, "iterations": steps if few else COMMAND_ITERATIONS, **data}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _race_defaults(cls, data: Any) -> Any:
+        return racing.with_defaults(data) if isinstance(data, dict) else data
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, command: Any) -> Any:
+        if isinstance(command, list) and all(isinstance(word, str | int | float) for word in command):
+            return [str(word).lower() if isinstance(word, bool) else str(word) for word in command]
+        if command is None or isinstance(command, str):
+            return command
+        raise ValueError('write one line, or a list of words. In a list, quote a placeholder: "{seed}".')
+
+    @field_validator("mode", "sampler", mode="before")
+    @classmethod
+    def _other_spellings(cls, word: Any) -> Any:
+        if not isinstance(word, str):
+            return word
+        longer = {f"{mode}{end}": mode for mode in ("max", "min") for end in ("imize", "imise", "imum")}
+        return longer.get(word.lower(), word.lower())
+
+    @field_serializer("asha")
+    def _off_is_false(self, asha: Asha | None) -> Any:
+        return asha.model_dump() if asha else False
+
+    @property
+    def space(self) -> Space:
+        return parse_space(self.search, self.params)
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        """By searched param. With cases, a config may lack one, or have a value that is off its axis."""
+        return axes(self.space)
+
+    @property
+    def searched(self) -> list[str]:
+        """The dotted keys of the searched params."""
+        return list(self.axes)
+
+    @property
+    def rules(self) -> Rules:
+        """For a new sweep. A stored one has its own number of configs."""
+        return self.rules_for(len(self.draw()))
+
+    def rules_for(self, configs: int) -> Rules:
+        return Rules.of(
+            configs,
+            self.iterations,
+            self.seeds,
+            self.asha,
+            tasks=len(self.tasks),
+            budget=None if self.budget is None else racing.budget_of(self.budget),
+            tolerance=None if self.tolerance is None else Tolerance.parse(self.tolerance),
+        )
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        """The keys of `across` for each task. Without it there is one task, which sets none."""
+        return [
+            dict(zip(self.across, each, strict=True)) for each in itertools.product(*self.across.values())
+        ]
+
+    def draw(self) -> list[dict[str, Any]]:
+        """The searched keys of every config."""
+        return draw(self.space, self.samples, self.sampler, self.sampler_seed)
+
+    def params_at(self, point: dict[str, Any]) -> dict[str, Any]:
+        """A config's params, nested as its trainer gets them."""
+        return nest(self.params | point)

@@ -1,0 +1,1 @@
+"""Using what a sweep trained: `eval`, `play`, `export` and `leader`."""

@@ -1,0 +1,143 @@
+"""Using what a sweep trained: evaluating, filming and exporting a checkpoint. None of it needs Ray."""
+
+import inspect
+import json
+import math
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from seedrace.config.writing import to_yaml
+from seedrace.errors import InputError
+from seedrace.policies.choice import Choice, files_path
+from seedrace.policies.refining import refined
+from seedrace.race.scores import mean
+from seedrace.race.verdict import interval
+from seedrace.redaction import redact
+from seedrace.results.formatting import params_text
+from seedrace.storage.runfiles import FILES
+from seedrace.trainers.command.logs import EARLIER
+from seedrace.trainers.interface import Notice
+from seedrace.trainers.run import clean_metrics
+
+EXPORT_FORMAT = 1
+_DESCRIPTIONS = {"policy.json", "sweep.yaml"}
+
+
+def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
+    """Each run on `sets` sets of episodes that played no part in the race.
+
+    With `across`, each task has figures of its own, named as in `return (env=Hopper-v5)`.
+    """
+    by_task: dict[str, list[list[dict[str, float]]]] = {}
+    runs = []
+    for run in choice.runs:
+        with choice.trainer(run, "evaluate", device) as trainer:
+            seeded = "seed" in inspect.signature(trainer.evaluate).parameters
+            calls = [trainer.evaluate(seed=k) for k in range(1, sets + 1)] if seeded else [trainer.evaluate()]
+        results = [clean_metrics(call).values for call in calls]
+        by_task.setdefault(f" ({params_text(run.task)})" if run.task else "", []).append(results)
+        runs.append({"id": run.id, "task": run.task, "metrics": _means(results)})
+    # Seeds differ more than episodes do, so the interval is over seeds wherever there are several.
+    several = len(runs) > len(by_task)
+    metrics = {}
+    for task, per_run in by_task.items():
+        samples = list(map(_means, per_run)) if several else per_run[0]
+        for name, value in _means(samples).items():
+            metrics[name + task] = {"mean": value, "interval": interval([each[name] for each in samples])}
+    metric = choice.record.metric + next(iter(by_task))
+    return {
+        "config": choice.config.id,
+        "params": choice.config.params,
+        "overrides": [redact(setting) for setting in choice.overrides],
+        "metric": metric if metric in metrics else next(iter(metrics), None),
+        "metrics": metrics,
+        "interval_over": "training seeds" if several else "evaluation seeds",
+        "evaluation_seeds": list(range(1, sets + 1)) if seeded else [],
+        "runs": runs,
+        "warnings": [] if seeded else ["evaluate() takes no seed, so these episodes may not be fresh."],
+    }
+
+
+def _means(samples: list[dict[str, float]]) -> dict[str, float]:
+    usable = [name for name in samples[0] if all(math.isfinite(each.get(name, math.nan)) for each in samples)]
+    return {name: mean([sample[name] for sample in samples]) for name in usable}
+
+
+def play(choice: Choice, seed: int, video: Path, device: str = "cpu") -> None:
+    from seedrace.envs.video import check_format, write_video
+
+    check_format(video)
+    with choice.trainer(choice.runs[0], "play", device) as trainer:
+        clip = trainer.play(seed=seed)
+        write_video(_counted(clip.frames, clip.fps, choice.listener), clip.fps, video)
+
+
+def _counted(frames: Iterable[Any], fps: float, listener: Callable[[Notice], None]) -> Iterator[Any]:
+    for count, frame in enumerate(frames, start=1):
+        listener(Notice("status", f"drawing the video: {count / fps:.1f} s done"))
+        yield frame
+
+
+def play_rollout(file: Path, episode: int, video: Path) -> None:
+    from seedrace.envs.video import write_video
+    from seedrace.trainers.subcommands import clip_of_file
+
+    clip = clip_of_file(file, episode)
+    write_video(clip.frames, clip.fps, video)
+
+
+def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
+    """Write the best run's policy, with `policy.json` to describe it and `sweep.yaml` to train it again."""
+    run, record = choice.runs[0], choice.record
+    present = {file.name for file in folder.iterdir()} if folder.exists() else set()
+    if present and not present >= _DESCRIPTIONS:
+        raise InputError(f"{folder} holds other files. Give --to a new folder.")
+    # A policy that fails its trainer's check must not replace an earlier export.
+    with tempfile.TemporaryDirectory() as staged:
+        written, layout = Path(staged, "export"), None
+        written.mkdir()
+        if choice.has_checkpoints:
+            with choice.trainer(run, "export", device) as trainer:
+                layout = trainer.export(written)
+        else:
+            _copy_own_files(choice, run.id, written)
+        shutil.copytree(written, folder, dirs_exist_ok=True)
+    (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(run=run), brief=True), encoding="utf-8")
+    description = {
+        "format": EXPORT_FORMAT,
+        "sweep": record.sweep.name,
+        "trainer": record.sweep.trainer,
+        "run": run.id,
+        "iterations": run.iterations,
+        "metric": record.metric,
+        "score": run.score,
+        "params": choice.params(run),
+        "layout": layout if isinstance(layout, dict) else None,
+        "versions": record.header.versions,
+    }
+    (folder / "policy.json").write_text(json.dumps(description, indent=1))
+    return description
+
+
+def next_search(choice: Choice) -> str:
+    """The text of a sweep file that searches where the params did best, headed by what has changed."""
+    sweep, changes = refined(choice.record, choice.result)
+    comments = "".join(f"# {line}\n" for change in changes for line in change.splitlines())
+    return comments + to_yaml(sweep, brief=True)
+
+
+def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
+    """They go under `files/` if one has a name that the export needs for itself."""
+    if choice.overrides:
+        raise InputError(f"{run_id} has no checkpoint, so its files are exported as they are. Remove --set.")
+    path = files_path(run_id)
+    if not (names := set(choice.store.names(path)) - {EARLIER}):
+        raise InputError(
+            f"{run_id} wrote no files. Have it save its model in the folder that it starts in, "
+            "which for a function is run.folder."
+        )
+    for name in names:
+        choice.store.download(f"{path}/{name}", folder / (FILES if names & _DESCRIPTIONS else "") / name)

@@ -1,0 +1,156 @@
+"""The config and the runs that `eval`, `play`, `export` and `leader` work on."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from seedrace.config.document import Document
+from seedrace.config.keys import nest
+from seedrace.config.overrides import apply_override
+from seedrace.config.sweep import Sweep
+from seedrace.config.validation_errors import first_problem
+from seedrace.errors import InputError, SeedraceError, suggest
+from seedrace.results.model import RunResult
+from seedrace.results.summary import summarise
+from seedrace.storage import checkpoints
+from seedrace.storage.runfiles import FILES
+from seedrace.storage.state import SweepRecord, key_of
+from seedrace.storage.store import Store
+from seedrace.trainers.interface import Notice, RunContext
+from seedrace.trainers.registry import trainer_of, typed_params
+from seedrace.trainers.run import TrainerRun
+
+
+class Choice:
+    """A config of a sweep and some of its runs: those that `wanted` names, or else the leader's.
+
+    `overrides` are as for `--set`, and may change params only.
+    """
+
+    def __init__(self, store: Store, wanted: str | None, overrides: Iterable[str] = ()) -> None:
+        self.store, self.record, self.overrides = store, SweepRecord.read(store), list(overrides)
+        self.result = summarise(self.record, store)
+        if (wanted := wanted or self.result.leader) is None:
+            raise InputError(f"No run of {store} has finished, so it has no leader. Name a run with --run.")
+        owners = {config.id: config for config in self.result.configs}
+        owners |= {run.id: config for config in self.result.configs for run in config.runs}
+        if wanted not in owners:
+            raise InputError(f"There is no run or config '{wanted}' in {store}. {suggest(wanted, owners)}")
+        self.config, self._wanted = owners[wanted], wanted
+        self.listener: Callable[[Notice], None] = lambda notice: None
+        """Gets the trainer's statuses and warnings."""
+
+    @property
+    def has_checkpoints(self) -> bool:
+        """False for a sweep of a command, a function or a class with no `save`."""
+        return any(log.checkpoints for log in self.record.logs.values())
+
+    @property
+    def runs(self) -> list[RunResult]:
+        """By task, best first, and never none. In a sweep that has checkpoints, each has one."""
+        runs = [run for run in self.config.runs if self._wanted in (run.id, self.config.id)]
+        if not self.has_checkpoints:
+            finished = [run for run in runs if run.state == "finished" and run.score is not None]
+            if not finished:
+                raise InputError(f"{self._wanted} has not finished. Choose another with --run.")
+            tasks, sign = self.record.tasks, self.record.sign
+            return sorted(finished, key=lambda run: (tasks.index(run.task), -sign * (run.score or 0)))
+        if self._wanted == self.config.id:
+            runs = self.result.best_runs(self.config.id)
+        if not runs or not runs[0].checkpoint:
+            raise InputError(f"{self._wanted} has no checkpoint. Choose another with --run.")
+        return runs
+
+    def params(self, run: RunResult | None = None) -> dict[str, Any]:
+        """By dotted key, with the task of `run` and then the overrides."""
+        trained = self.record.sweep.params | self.config.params | (run.task if run else {})
+        document = Document({"params": trained, "search": {}}, "--set")
+        for setting in self.overrides:
+            if not setting.strip().startswith("params."):
+                raise InputError(
+                    f"--set {setting}: only params can change here. Write --set params.KEY=VALUE."
+                )
+            apply_override(document, setting)
+        params: dict[str, Any] = document.data["params"]
+        return params
+
+    def long_run(self, iterations: int | None = None, run: RunResult | None = None) -> Sweep:
+        """The config alone, on one seed that the sweep has not used: on every task, or on that of `run`."""
+        sweep = self.record.sweep
+        iterations = iterations or sweep.iterations
+        kept = {"trainer", "command", "cwd", "metric", "mode", "resources", "checkpoint_every", "retries"}
+        return Sweep(
+            **sweep.model_dump(include=kept),
+            name=f"{sweep.name[:190]}-{self.config.id}",
+            iterations=iterations,
+            steps=sweep.steps and sweep.steps * iterations // sweep.iterations,
+            params=self.params(run),
+            across={} if run else sweep.across,
+            seeds=[1 + max(run.seed for config in self.record.race.configs for run in config.all_runs)],
+            asha=False,
+        )
+
+    @contextmanager
+    def trainer(
+        self, run: RunResult, method: Literal["evaluate", "play", "export"], device: str
+    ) -> Iterator[Any]:
+        """With `run`'s checkpoint loaded, for a call to `method`."""
+        if not self.has_checkpoints:
+            raise InputError(
+                f"{run.id} has no checkpoint that seedrace can load, as only a class with save() has one. "
+                f"Its own files are in {self.store.address(files_path(run.id))}, "
+                "and `seedrace export` copies them."
+            )
+        record, base = self.record, Path(self.record.header.base)
+        trainer_class, params = trainer_of(record.sweep, base), nest(self.params(run))
+        if not hasattr(trainer_class, method):
+            raise InputError(
+                f"The trainer {record.sweep.trainer} has no {method}(), which this command calls. "
+                f"What it saved for {run.id} is in {run.checkpoint}."
+            )
+        self._check_params(trainer_class, params)
+        _check_device(device)
+        raced = next(each for key in record.logs if record.run_id(each := record.race.run(*key)) == run.id)
+        saved = record.logs[key_of(raced)].checkpoints[-1]
+        with checkpoints.opened(self.store, saved.path) as folder, tempfile.TemporaryDirectory() as scratch:
+            if folder is None:
+                raise SeedraceError(f"The checkpoint {run.checkpoint} is damaged. Choose another with --run.")
+            context = RunContext(
+                seed=raced.seed,
+                iterations=record.sweep.iterations,
+                folder=Path(scratch),
+                device=device,
+                base=base,
+                purpose=method,
+                listener=self.listener,
+            )
+            with TrainerRun(trainer_class, params, context) as built:
+                built.load(folder, saved.iteration)
+                yield built.trainer
+
+    def _check_params(self, trainer_class: Any, params: dict[str, Any]) -> None:
+        try:
+            typed_params(trainer_class, params)
+        except ValidationError as error:
+            key, problem = first_problem(error, trainer_class.Params)
+            raise InputError(f"{'--set ' if self.overrides else ''}params.{key}: {problem}") from None
+
+
+def files_path(run_id: str) -> str:
+    return f"{checkpoints.run_path(run_id)}/{FILES}"
+
+
+def _check_device(device: str) -> None:
+    if device == "cpu":
+        return
+    import torch
+
+    try:
+        torch.empty(1, device=device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise InputError(f"--device {device} cannot be used here ({reason}). Try --device cpu.") from None

@@ -1,0 +1,48 @@
+"""A run's own files and its output log, as a local folder wherever the sweep folder is."""
+
+import tempfile
+from pathlib import Path
+
+from seedrace.storage.checkpoints import run_path
+from seedrace.storage.store import Store
+
+FILES = "files"
+
+
+def log_name(rank: int) -> str:
+    return f"output-rank-{rank}.log" if rank else "output.log"
+
+
+class RunFiles:
+    """For a remote sweep folder this is a working copy, and `publish` sends what has changed."""
+
+    def __init__(self, store: Store, run_id: str, rank: int) -> None:
+        self._store, self._path = store, run_path(run_id)
+        self._copy = None if store.local else tempfile.TemporaryDirectory(prefix="seedrace-")
+        self._root = Path(self._copy.name if self._copy else store.address(self._path))
+        self.folder, self.log = self._root / FILES, self._root / log_name(rank)
+        store.make_folder(f"{self._path}/{FILES}")
+        if self._copy:
+            self.folder.mkdir()
+            for name in (FILES, self.log.name):
+                store.download(f"{self._path}/{name}", self._root / name)
+        self._published = self._stamps()
+
+    def publish(self) -> None:
+        stamps = self._stamps()
+        for name in self._published.keys() - stamps.keys():
+            self._store.remove(f"{self._path}/{name}")
+        for name, _ in stamps.items() - self._published.items():
+            self._store.upload(self._root / name, f"{self._path}/{name}")
+        self._published = stamps
+
+    def close(self) -> None:
+        if self._copy:
+            self._copy.cleanup()
+
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        files = (file for file in self._root.rglob("*") if file.is_file()) if self._copy else ()
+        return {
+            str(file.relative_to(self._root)): (file.stat().st_mtime_ns, file.stat().st_size)
+            for file in files
+        }

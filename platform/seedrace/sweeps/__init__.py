@@ -1,0 +1,1 @@
+"""Checking, running, extending, growing and stopping a sweep."""

@@ -1,0 +1,48 @@
+"""What `extend` adds to a finished sweep."""
+
+from dataclasses import replace
+
+from seedrace.errors import InputError
+from seedrace.race import settling
+from seedrace.race.rules import MAX_SEEDS, Tolerance
+from seedrace.race.standings import standings
+from seedrace.race.verdict import MIN_SEEDS
+from seedrace.storage.events import Event, Extended
+from seedrace.storage.state import SweepRecord
+
+
+def extension(record: SweepRecord, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:
+    """The events that open it. There are none if nothing is to do, or if an interrupted one goes on."""
+    if seeds is None and tolerance is None:
+        raise InputError("Say how far to go: --tolerance X settles the answer, and --seeds N adds seeds.")
+    if seeds is not None and not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"--seeds is how many each config should end with, from 1 to {MAX_SEEDS}.")
+    try:
+        allowed = None if tolerance is None else Tolerance.parse(tolerance)
+    except ValueError as error:
+        raise InputError(f"--tolerance: {error}") from None
+    race = record.race
+    if record.state != "finished":
+        if race.extended and (allowed or (seeds or 0) <= max(config.seeds for config in race.configs)):
+            return []
+        raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
+    ranked = standings(race)
+    if ranked.leader is None or (verdict := ranked.verdict()) is None:
+        raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
+    if allowed:
+        return _settling(record, allowed, seeds)
+    wanted = seeds or 0
+    chosen = [i for i in (ranked.leader.index, *verdict.unbeaten) if race.configs[i].seeds < wanted]
+    return [Extended(chosen, wanted)] if chosen else []
+
+
+def _settling(record: SweepRecord, tolerance: Tolerance, seeds: int | None) -> list[Event]:
+    """`seeds` is the most that a finalist may end with."""
+    if (look := settling.first_look(record.race, tolerance, seeds)) is None:
+        raise InputError("A tolerance compares finalists, and fewer than two configs of this sweep finished.")
+    if seeds and look.limit < MIN_SEEDS:
+        raise InputError(
+            f"A tolerance needs {MIN_SEEDS} fresh seeds for each finalist. "
+            f"Give --seeds {seeds - look.limit + MIN_SEEDS} or more, or leave it out."
+        )
+    return [replace(look, asked=True)]

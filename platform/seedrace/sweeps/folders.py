@@ -1,0 +1,126 @@
+"""Opening a folder for a sweep: a new one, or the same sweep again."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from seedrace.sweeps.planning import Planned
+from seedrace.sweeps.resuming import as_it_began
+from seedrace.errors import InputError
+from seedrace.storage.folder import start_folder
+from seedrace.storage.header import Header, find_header, write_header
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import Store
+from seedrace.redaction import redact
+from seedrace.config.axis import identity
+from seedrace.config.keys import leaves
+from seedrace.config.sweep import MAY_CHANGE, Sweep
+from seedrace.config.writing import inline
+
+PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
+_OWN_NAMES = ("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop")
+_NOT_SET = object()
+
+
+def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
+    store = Store(out or Path("sweeps", re.sub(r"[^\w.-]+", "-", sweep.name).strip(".-") or "sweep"))
+    if store.local and {"runtime_resources", "working_dir_files"} <= set(store.local.parts):
+        raise InputError(
+            f"{store} is in the Ray job's temporary directory, and would vanish with it. "
+            "Give --out an absolute path that every node mounts, or s3://bucket/folder."
+        )
+    if find_header(store) is None and (taken := [name for name in store.names() if name in _OWN_NAMES]):
+        raise InputError(
+            f"{store} is not a sweep, and its '{taken[0]}' would be overwritten. Choose another --out."
+        )
+    return store
+
+
+def open_record(store: Store, planned: Planned) -> SweepRecord:
+    """The caller holds the lease."""
+    if find_header(store):
+        record = SweepRecord.read(store)  # First, so that a damaged folder is refused unchanged.
+        planned = replace(planned, sweep=as_it_began(record, planned))
+        if _continues(store, record, planned):
+            sweep = planned.sweep.model_copy(update={"name": record.sweep.name})
+            source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
+            write_header(store, record.header.model_copy(update={"sweep": sweep, **source}))
+            return SweepRecord.read(store)
+    start_folder(store, _new_header(planned))
+    return SweepRecord.read(store)
+
+
+def _continues(store: Store, record: SweepRecord, planned: Planned) -> bool:
+    """False if the folder holds another sweep that never trained, and so has nothing to lose."""
+    named = "name" in planned.file.document.data
+    changes = differences(record.sweep, planned.sweep, ignored=() if named else ("name",))
+    if not changes:
+        return True
+    if not record.metrics:
+        return False
+    if changes.keys() <= {"metric", "mode"} and record.metric not in record.metrics:
+        return True  # No decision was based on the metric that it replaces.
+    raise InputError(
+        f"{store} holds a different sweep:\n"
+        + "".join(f"  {key}: {change}\n" for key, change in changes.items())
+        + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change. "
+        + f"To start a new sweep that reuses its runs, give --from {shlex.quote(str(store))}"
+    )
+
+
+def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[str, str]:
+    def stored_form(sweep: Sweep) -> dict[str, Any]:
+        written = json.loads(redact(json.dumps(sweep.model_dump(exclude={*MAY_CHANGE, *ignored}))))
+        return {key: value for key, value in leaves(written) if value != {}}
+
+    old, new = stored_form(stored), stored_form(given)
+    pairs = {key: (old.get(key, _NOT_SET), new.get(key, _NOT_SET)) for key in old | new}
+    return {
+        key: f"was {_shown(was)}, now {_shown(now)}"
+        for key, (was, now) in pairs.items()
+        if identity(was) != identity(now)
+    }
+
+
+def _shown(value: Any) -> str:
+    """As a sweep file would have to write it."""
+    return "not set" if value is _NOT_SET else inline([value])[1:-1]
+
+
+def _new_header(planned: Planned) -> Header:
+    versions = {}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return Header(
+        id=uuid.uuid4().hex[:16],
+        created=time.time(),
+        sweep=planned.sweep,
+        configs=planned.configs,
+        order=list(planned.sweep.rules_for(len(planned.configs)).order),
+        base=str(planned.file.base),
+        arguments=planned.file.arguments,
+        warnings=planned.warnings,
+        notes=planned.notes,
+        reads_python=True,
+        versions=versions,
+        commit=_git_commit(planned.file.base) or _git_commit(Path.cwd()),
+    )
+
+
+def _git_commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, check=True, timeout=10
+        ).stdout.strip()
+    return None

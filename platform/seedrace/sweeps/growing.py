@@ -1,0 +1,96 @@
+"""`run --from`: a new sweep that begins with the runs of an earlier one."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from seedrace.sweeps.earlier_sweep import EarlierSweep
+from seedrace.sweeps.folders import differences, store_for
+from seedrace.sweeps.planning import Planned
+from seedrace.sweeps.reuse import SAME_CODE, Reuse
+from seedrace.errors import InputError
+from seedrace.storage.events import REUSED
+from seedrace.storage.header import find_header, write_header
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import Store
+from seedrace.results.formatting import listing, plural
+
+_SAME_RUNS = (*SAME_CODE, "iterations", "metric", "params", "search", "across", "seeds")
+
+
+def store_to_grow(out: str | os.PathLike[str] | None, planned: Planned, source: Store) -> Store:
+    """With no `out`, the first of sweeps/NAME, sweeps/NAME-2, ... that is free or holds this sweep."""
+    store = default = store_for(out, planned.sweep)
+    names = (f"{default.uri}-{number}" for number in itertools.count(2))
+    while out is None and (_is_inside(store, source, itself=True) or _holds_another(store, planned)):
+        store = store_for(next(names), planned.sweep)
+    if _is_inside(store, source):
+        raise InputError(f"--from leaves {source} as it is, so --out cannot be in it. Choose another --out.")
+    if find_header(store) is None and find_header(source) is None:
+        raise InputError(f"There is no sweep in {source}. Give --from a folder that `seedrace run` wrote.")
+    return store
+
+
+def _is_inside(store: Store, other: Store, *, itself: bool = False) -> bool:
+    inner, outer = (Path(each.address("")).resolve() for each in (store, other))
+    return inner == outer if itself else inner.is_relative_to(outer)
+
+
+def _holds_another(store: Store, planned: Planned) -> bool:
+    header = find_header(store)
+    return header is not None and bool(differences(header.sweep, planned.sweep, ignored=("name",)))
+
+
+def reuse_runs(source: Store, store: Store, record: SweepRecord, say: Callable[[str], None]) -> None:
+    """The caller holds the lease. The journal is written once, last, so after a kill this starts again."""
+    if any(log.spans for log in record.logs.values()):
+        if not any(span.device == REUSED for log in record.logs.values() for span in log.spans):
+            say(f"This sweep has begun already, so it takes nothing from {source}.")
+        return
+    recorder = Recorder(store, record)
+    earlier = EarlierSweep(source)
+    reuse = Reuse(earlier, recorder)
+    say(f"Copying the runs that can be reused from {source}")
+    reuse.take_over()
+    warnings = [] if reuse.iterations else [_why_nothing(earlier, record)]
+    notes = list(_notes(reuse, earlier, record)) if reuse.iterations else []
+    for remark in (*warnings, *notes):
+        say(remark)
+    header = record.header
+    header.warnings = list(dict.fromkeys([*header.warnings, *warnings]))
+    header.notes = list(dict.fromkeys([*header.notes, *notes]))
+    write_header(store, header)
+    recorder.flush()
+
+
+def _why_nothing(earlier: EarlierSweep, record: SweepRecord) -> str:
+    changed = [
+        key for key in differences(earlier.record.sweep, record.sweep, ()) if key.startswith(_SAME_RUNS)
+    ]
+    reason = f"These keys differ: {listing(changed)}." if changed else "It has none that got far enough."
+    return f"No run of {earlier.store} could be reused. {reason}"
+
+
+def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepRecord) -> Iterator[str]:
+    old, new = earlier.record.sweep, record.sweep
+    runs, iterations = plural(len(reuse.iterations), "run"), plural(sum(reuse.iterations), "iteration")
+    yield f"Reused {runs} ({iterations}) from {earlier.store}."
+    if reuse.retrained:
+        yield (
+            f"Not reused: {plural(reuse.retrained, 'run')} with no {record.metric} to rank on, "
+            "or no checkpoint to go on from."
+        )
+    if reuse.without_checkpoint:
+        yield f"{plural(reuse.without_checkpoint, 'reused run')} had no whole checkpoint, only scores."
+    if old.iterations != new.iterations:
+        yield (
+            f"The reused runs began with a length of {old.iterations}, not {new.iterations}. A schedule "
+            "that depends on the length, such as a decaying learning rate, followed the old one until now."
+        )
+    if old.resources.workers != new.resources.workers:
+        yield f"The reused runs trained on {plural(old.resources.workers, 'worker')} each."
+    then, now = earlier.record.header.commit, record.header.commit
+    if then and now and then != now:
+        yield f"The reused runs trained at commit {then[:7]}, and the code is now at {now[:7]}."

@@ -1,0 +1,124 @@
+"""Everything that can be known about a sweep before it trains."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
+from seedrace.errors import InputError, ParamError
+from seedrace.redaction import redact
+from seedrace.config import search_warnings
+from seedrace.config.keys import overlap
+from seedrace.config.loading import Source, SweepFile, load_sweep
+from seedrace.config.sweep import Sweep
+from seedrace.config.validation_errors import first_problem
+from seedrace.trainers.interface import Plan, SweepInfo
+from seedrace.trainers.registry import trainer_of, typed_params, with_named_trainer
+
+
+@dataclass(frozen=True)
+class Planned:
+    file: SweepFile
+    sweep: Sweep
+    """With its metric, its mode and what the trainer added."""
+    configs: list[dict[str, Any]]
+    warnings: list[str]
+    notes: list[str]
+    estimate: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        document = {
+            "sweep": self.sweep.model_dump(mode="json"),
+            "configs": self.configs,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "estimate": self.estimate,
+        }
+        safe: dict[str, Any] = json.loads(redact(json.dumps(document)), parse_constant=lambda name: None)
+        return safe
+
+
+def check(sweep: Source, *, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """Validate a sweep file or dict with no cluster. Returns what `seedrace check --json` prints."""
+    return plan_sweep(load_sweep(with_named_trainer(sweep), overrides), starting=False).as_json()
+
+
+def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
+    sweep = file.sweep
+    try:
+        trainer = trainer_of(sweep, file.base)
+    except InputError as error:
+        raise file.document.error("command" if sweep.command else "trainer", str(error)) from None
+    configs = sweep.draw()
+    plan = _ask_trainer(trainer, file, configs, starting)
+    metric, mode = _ranking(trainer, plan, file)
+    given = [*sweep.params, *sweep.searched, *sweep.across]
+    added = {
+        key: value for key, value in plan.params.items() if not any(overlap(key, other) for other in given)
+    }
+    sweep = sweep.model_copy(update={"metric": metric, "mode": mode, "params": sweep.params | added})
+    typed = hasattr(trainer, "Params")
+    return Planned(
+        file,
+        sweep,
+        configs,
+        warnings=[*plan.warnings, *race_warnings(sweep), *search_warnings.warnings(file.sweep, typed=typed)],
+        notes=[*plan.notes, *_notes(sweep), *search_warnings.notes(sweep, typed=typed)],
+        estimate=race_size(sweep.rules) | plan.estimate,
+    )
+
+
+def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], starting: bool) -> Plan:
+    sweep = file.sweep
+    try:
+        info = SweepInfo(
+            configs=[
+                typed_params(trainer, sweep.params_at(point | task))
+                for point in configs
+                for task in sweep.tasks
+            ],
+            iterations=sweep.iterations,
+            searched=frozenset([*sweep.searched, *sweep.across]),
+            metric=sweep.metric,
+            rungs=sweep.rules.rungs,
+            workers=sweep.resources.workers,
+            starting=starting,
+            base=file.base,
+        )
+        plan = trainer.plan(info) if hasattr(trainer, "plan") else Plan()
+        alike = search_warnings.alike(configs, info.configs[:: len(sweep.tasks)])
+        return replace(plan, warnings=[*plan.warnings, *alike])
+    except ValidationError as error:
+        key, problem = first_problem(error, trainer.Params)
+        raise file.param_error(key, problem + search_warnings.remedy(sweep, key, problem)) from None
+    except ParamError as error:
+        remedy = search_warnings.remedy(sweep, error.key, error.problem)
+        raise file.param_error(error.key, error.problem + remedy) from None
+    except InputError as error:
+        if not sweep.command:
+            raise
+        raise file.document.error("command", str(error)) from None
+    except SystemExit as error:
+        raise file.document.error("trainer", f"its plan() exits ({error.code}). Raise ParamError.") from None
+
+
+def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:
+    class_metric = getattr(trainer, "metric", None)
+    known_modes = {class_metric: getattr(trainer, "mode", None), plan.metric: plan.mode}
+    if (metric := file.sweep.metric or plan.metric or class_metric) is None:
+        raise file.document.error(
+            "metric",
+            "the trainer names none to rank on. Add 'metric: NAME', and 'mode: max' or 'mode: min'.",
+        )
+    if (mode := file.sweep.mode or known_modes.get(metric)) not in ("max", "min"):
+        raise file.document.error("metric", f"is a higher {metric} better? Add 'mode: max' or 'mode: min'.")
+    return metric, str(mode)
+
+
+def _notes(sweep: Sweep) -> Iterator[str]:
+    yield from race_notes(sweep.rules)
+    if sweep.sampler == "tpe":
+        yield "TPE chooses each config as the race goes; the ones listed beforehand are Sobol's draws."

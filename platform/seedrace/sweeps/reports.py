@@ -1,0 +1,59 @@
+"""Writing a sweep's report."""
+
+from typing import Literal
+
+from seedrace.errors import InputError, suggest
+from seedrace.storage.journal import JournalReader
+from seedrace.storage.lease import live_holder
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import StorageError, Store
+from seedrace.report.html import render_html
+from seedrace.report.next_steps import report_name
+from seedrace.report.spreadsheet import runs_csv
+from seedrace.results.model import Result
+from seedrace.results.stored import completed
+from seedrace.results.summary import summarise
+
+CSV_FILE = "runs.csv"
+
+
+def write_html(store: Store, result: Result, record: SweepRecord) -> None:
+    store.write(report_name(result), render_html(result, record).encode())
+
+
+def write_report(
+    store: Store, *, csv: bool, metric: str | None = None, mode: Literal["max", "min"] | None = None
+) -> tuple[Result, str | None]:
+    """(the result, its CSV if asked for). A folder that cannot be written can still be reported.
+
+    `metric` and `mode` rank the same runs another way, and leave the sweep's own files as they are.
+    """
+    driven = live_holder(store) is not None
+    record = ranked_on(store, metric, mode)
+    result = completed(summarise(record, store), store, driven=driven)
+    table = runs_csv(result) if csv else None
+    try:
+        write_html(store, result, record)
+        if table and not result.steered_by:
+            store.write(CSV_FILE, table.encode("utf-8-sig"))  # Without the mark, Excel misreads UTF-8.
+    except StorageError as error:
+        result.warnings.append(str(error))
+    return result, table
+
+
+def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepRecord:
+    """The sweep's record, with its runs scored on `metric`. Its decisions stay as they were made."""
+    raced = SweepRecord.read(store)
+    metric = metric or raced.metric
+    mode = mode or (raced.sweep.mode if metric == raced.metric else "max")
+    if (metric, mode) == (raced.metric, raced.sweep.mode):
+        return raced
+    if metric not in raced.metrics:
+        raise InputError(f"No run reported the metric '{metric}'. {suggest(metric, raced.metrics)}")
+    sweep = raced.sweep.model_copy(update={"metric": metric, "mode": mode})
+    steered_by = raced.metric if metric != raced.metric else f"{metric} with mode {raced.sweep.mode}"
+    record = SweepRecord(raced.header.model_copy(update={"sweep": sweep}), steered_by)
+    for event in JournalReader(store).read():
+        record.apply(event)
+    record.race.forget_looks()
+    return record

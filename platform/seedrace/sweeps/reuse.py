@@ -1,0 +1,150 @@
+"""An earlier sweep's runs, taken into a new sweep's record.
+
+They enter its journal as ordinary runs, on the device REUSED, and its race judges them as its own.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seedrace.sweeps.earlier_sweep import EarlierSweep
+from seedrace.race import budget, scheduling
+from seedrace.race.decisions import Seeded
+from seedrace.race.runs import Config, Run, RunState
+from seedrace.race.standings import standings
+from seedrace.storage.events import REUSED, Noted, Proposed, Released, Reported, RunEvent, Started
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.state import key_of
+from seedrace.config.axis import identity
+from seedrace.config.space import cells
+from seedrace.trainers.registry import trainer_of
+
+SAME_CODE = ("trainer", "command", "steps", "cwd")
+
+
+class Reuse:
+    def __init__(self, earlier: EarlierSweep, recorder: Recorder) -> None:
+        self._earlier, self._recorder, self._record = earlier, recorder, recorder.record
+        self._old, self._new = earlier.record.sweep, recorder.record.sweep
+        self.iterations: list[int] = []
+        """Of each run that was taken over."""
+        self.retrained = 0
+        """How many runs matched, and could not be used."""
+        self.without_checkpoint = 0
+
+    def take_over(self) -> None:
+        """Configs are judged in their earlier order, so where nothing has changed the same ones go on."""
+        record, old, new = self._record, self._old, self._new
+        if any(getattr(old, key) != getattr(new, key) for key in SAME_CODE):
+            return
+        trainer = trainer_of(new, Path(record.header.base))
+        if old.iterations != new.iterations and getattr(trainer, "fixed_length", False):
+            return
+        if new.sampler == "tpe":
+            self._adopt_points()
+        order = self._earlier.judged_order
+        if new.budget:  # It may not afford them all.
+            ranking = standings(self._earlier.record.race).ranking
+            order = {config.index: place for place, config in enumerate(ranking)}
+        matches = [(config, runs) for config in record.race.configs if (runs := list(self._matches(config)))]
+        matches.sort(key=lambda match: min(order.get(run.config, math.inf) for _, run in match[1]))
+        for config, runs in matches:
+            if not new.budget or budget.room(record.race) or self._is_free(config, runs):
+                self._take_config(config, runs)
+
+    def _adopt_points(self) -> None:
+        """TPE's configs are not known beforehand, so the earlier ones in its space stand in, best first."""
+        record, earlier = self._record, self._earlier.record
+        every_cell = cells(self._new.space)
+        free = dict(enumerate(record.points))
+        adopted = set()
+        for config in standings(earlier.race).ranking:
+            params = self._old.params | earlier.points[config.index]
+            point = {key: params[key] for key in self._new.searched if key in params}
+            if identity(point) in adopted or not self._was_trained(point):
+                continue
+            cell = next((cell for cell in every_cell if cell.holds(point)), None)
+            places = [index for index, drawn in free.items() if cell and cell.holds(drawn)]
+            if places:
+                index = min(places, key=lambda index: identity(free[index]) != identity(point))
+                del free[index]
+                adopted.add(identity(point))
+                self._recorder.add(Proposed(index, point))
+
+    def _was_trained(self, point: dict[str, Any]) -> bool:
+        pairs = itertools.product(self._record.tasks, self._record.race.rules.seeds)
+        return any(self._earlier.find(self._new.params | point | task, seed) for task, seed in pairs)
+
+    def _matches(self, config: Config) -> Iterator[tuple[int, Run]]:
+        """(its index among the config's runs, the earlier run). Later seeds count once the race asks."""
+        record, rules = self._record, self._record.race.rules
+        if self._new.sampler == "tpe" and config.index not in record.proposed:
+            return
+        for index in itertools.count():
+            seed, task = divmod(index, rules.tasks)
+            params = self._new.params | record.points[config.index] | record.tasks[task]
+            if run := self._earlier.find(params, rules.seed(seed)):
+                yield index, run
+            elif seed >= len(rules.seeds):
+                return
+
+    def _is_free(self, config: Config, runs: list[tuple[int, Run]]) -> bool:
+        """Whether a budget can try the config without training it."""
+        arrived = {index for index, run in runs if run.iteration >= self._record.race.rules.first_stop}
+        return arrived >= set(range(len(config.runs)))
+
+    def _take_config(self, config: Config, runs: list[tuple[int, Run]]) -> None:
+        race = self._record.race
+        for index, old in runs:
+            events = self._take_run(old, race.run(config.index, index))
+            self.retrained += not events
+            for event in events:
+                self._recorder.add(event)
+        if config.index in race.unstarted:
+            return
+        if all(run.iteration == 0 for run in config.runs):  # Only later seeds came, which open no config.
+            self._recorder.add(Seeded(config.index, config.seeds))
+        for decision in scheduling.decisions(race, config):
+            self._recorder.add(decision)
+
+    def _take_run(self, old: Run, run: Run) -> list[RunEvent]:
+        """Copies its files. No events if it has to be trained again."""
+        earlier, record, store = self._earlier, self._record, self._recorder.store
+        key, run_id, length, now = key_of(run), record.run_id(run), self._new.iterations, time.time()
+        history = earlier.history(key_of(old), length)
+        values = [
+            each.metrics[record.metric]
+            for each in history
+            if isinstance(each, Reported) and record.metric in each.metrics
+        ]
+        same_length = self._old.iterations == length
+        diverged = old.state == "diverged" and old.iteration <= length and self._old.metric == record.metric
+        if not diverged and not (values and math.isfinite(values[-1])):
+            return []
+        saved = earlier.copy_checkpoint(old, length, store, run_id)
+        # With no checkpoint it cannot go on, but it can be ranked, or dropped again at the rung.
+        can_be_judged = not saved and same_length and old.iteration >= record.race.rules.first_stop
+        if diverged or can_be_judged:
+            reached = old.iteration
+        elif saved:
+            reached = saved.iteration
+        else:
+            return []
+        earlier.copy_files(old, store, run_id)
+        self.iterations.append(reached)
+        self.without_checkpoint += can_be_judged and old.can_pause and not diverged
+        state: RunState = "finished" if reached == length and old.state != "failed" else "pending"
+        events: list[RunEvent] = [Started(key, 0, now, REUSED)]
+        events += [] if old.can_pause else [Noted(key, 0, "cannot_pause", "")]
+        events += [
+            replace(event, run=key, time=now) if isinstance(event, Reported) else replace(event, run=key)
+            for event in history
+            if event.iteration <= reached
+        ]
+        events += [replace(saved, run=key)] if saved else []
+        failure = earlier.record.logs[key_of(old)].failure if diverged else None
+        return [*events, Released(key, "diverged" if diverged else state, now, failure)]

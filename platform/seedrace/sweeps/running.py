@@ -1,0 +1,144 @@
+"""Running, extending, stopping and reading sweeps."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seedrace.sweeps.extension import extension
+from seedrace.sweeps.folders import open_record, store_for
+from seedrace.sweeps.growing import reuse_runs, store_to_grow
+from seedrace.sweeps.planning import plan_sweep
+from seedrace.sweeps.resuming import as_it_began
+from seedrace.sweeps.session import Ending, Launch, SweepSession
+from seedrace.errors import InputError
+from seedrace.race.decisions import Reopened
+from seedrace.storage.header import read_header
+from seedrace.storage.lease import Lease, live_holder, request_stop
+from seedrace.storage.state import SweepRecord
+from seedrace.storage.store import Store
+from seedrace.redaction import MASK
+from seedrace.report.live import Display
+from seedrace.results.model import Result
+from seedrace.results.stored import read_result, read_status
+from seedrace.config.loading import Source, load_sweep
+from seedrace.trainers.registry import with_named_trainer
+
+Out = str | os.PathLike[str]
+
+
+def run(
+    sweep: Source,
+    out: Out | None = None,
+    *,
+    overrides: Iterable[str] = (),
+    address: str | None = None,
+    progress: bool = True,
+    callbacks: Iterable[Any] = (),
+    retry_failed: bool = False,
+    reuse: Out | None = None,
+) -> Result:
+    """Run a sweep file or dict, or resume it if `out` holds it already. `overrides` are as for `--set`.
+
+    `callbacks` are Tune's, and `retry_failed` gives the configs that went out another try.
+    `reuse` is an earlier sweep's folder, as for `--from`.
+    Bad input raises InputError. A sweep that fails or is stopped is returned with that state.
+    """
+    launch = Launch(address, sys.stderr if progress else None, _tune_callbacks(callbacks))
+    return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed, reuse=reuse))
+
+
+def extend(
+    out: Out,
+    seeds: int | None = None,
+    *,
+    tolerance: float | str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again.
+
+    With a `tolerance`, the finalists get fresh seeds until the answer is settled, up to `seeds` in all.
+    """
+    return _result(extend_session(out, seeds, Launch(address, sys.stderr if progress else None), tolerance))
+
+
+def load(out: Out) -> Result:
+    """The result of the sweep in `out`, as far as it has come."""
+    return read_result(Store(out))
+
+
+def _result(ending: Ending) -> Result:
+    if isinstance(ending.error, InputError):
+        raise ending.error
+    if ending.by_keyboard:
+        raise KeyboardInterrupt
+    return ending.result
+
+
+def _tune_callbacks(callbacks: Iterable[Any]) -> list[Any]:
+    given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if wrong := [each for each in given if isinstance(each, type) or not hasattr(each, "on_trial_result")]:
+        raise InputError(f"{wrong[0]!r} is not an instance of ray.tune.Callback. Pass a list of those.")
+    return given
+
+
+def run_session(
+    source: Source,
+    out: Out | None,
+    overrides: Iterable[str],
+    launch: Launch,
+    *,
+    retry_failed: bool = False,
+    reuse: Out | None = None,
+) -> Ending:
+    file = load_sweep(with_named_trainer(source), overrides)
+    planned = plan_sweep(file, starting=True)
+    store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
+    with Display(launch.stream) as display, Lease(store, display.say) as lease:
+        record = open_record(store, planned)
+        if reuse is not None:
+            reuse_runs(Store(reuse), store, record, display.say)
+        opening = [Reopened(config.index) for config in record.race.configs if retry_failed and config.out]
+        return SweepSession(as_it_began(record, planned), store, record, lease, display, launch).run(opening)
+
+
+def extend_session(
+    out: Out, seeds: int | None, launch: Launch, tolerance: float | str | None = None
+) -> Ending:
+    store = Store(out)
+    read_header(store)
+    with Display(launch.stream) as display, Lease(store, display.say) as lease:
+        record = SweepRecord.read(store)
+        opening = extension(record, seeds, tolerance)
+        if opening or record.state != "finished":
+            _check_trainable(record)
+        else:
+            display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
+        return SweepSession(record.sweep, store, record, lease, display, launch).run(opening)
+
+
+def _check_trainable(record: SweepRecord) -> None:
+    """Runs that failed for want of an input would put the finalists out."""
+    if secret := [key for key, value in record.sweep.params.items() if MASK in str(value)]:
+        raise InputError(
+            f"params.{secret[0]} held a password or token, which is not stored, so this sweep cannot be "
+            "extended. Have the trainer read it from the environment."
+        )
+    stored = load_sweep(record.sweep.model_dump())
+    plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
+
+
+def stop(out: Out, say: Callable[[str], None]) -> Result:
+    """Ask the driver to checkpoint and end, and wait until it has."""
+    store = Store(out)
+    read_header(store)
+    if holder := live_holder(store):
+        request_stop(store, holder)
+        say("Waiting for each run to end its iteration and save. `seedrace status` shows which are saving.")
+        while (latest := live_holder(store)) and latest.token == holder.token:
+            time.sleep(0.2)
+    return read_status(store)
