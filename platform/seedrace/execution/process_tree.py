@@ -1,7 +1,7 @@
 """Ending the processes that a run started, when the run ends and when its worker dies.
 
 A forked child holds its parent's sockets, so Ray does not notice a dead worker while the child lives.
-Run as a script, this file is the reaper that waits for a worker's death. It imports nothing of seedrace.
+Run as a script, this file is the reaper that waits for a worker's death.
 """
 
 import ctypes
@@ -10,15 +10,15 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
 import psutil
 
+from seedrace import processes
+
 MARKER = "SEEDRACE_WORKER"
 """In the environment of a worker's descendants, which finds those that left its process group."""
-POLITE_SECONDS = 5
 _PR_SET_CHILD_SUBREAPER = 36
 _HELPERS = ("multiprocessing.resource_tracker", "compile_worker")
 """Servers that Python and torch start once, and expect to find again."""
@@ -48,56 +48,33 @@ def children() -> set[psutil.Process]:
     return set(psutil.Process().children())
 
 
-def started_since(earlier: set[psutil.Process]) -> list[psutil.Process]:
+def started_since(earlier: set[psutil.Process]) -> set[psutil.Process]:
     """The live descendants of this process, leaving out those of its `earlier` children."""
-    found = []
+    started = []
     for child in children() - earlier:
         with suppress(psutil.Error):
             if not any(helper in " ".join(child.cmdline()) for helper in _HELPERS):
-                found += [child, *child.children(recursive=True)]
-    return list(filter(_is_alive, found))
+                started.append(child)
+    return processes.tree(started)
 
 
-def end(processes: Iterable[psutil.Process]) -> None:
-    """With SIGTERM, and after a while with SIGKILL."""
-    left, deadline = list(processes), time.monotonic() + POLITE_SECONDS
-    for process in left:
-        with suppress(psutil.Error):
-            process.terminate()
-    while (left := list(filter(_is_alive, left))) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    for process in left:
-        with suppress(psutil.Error):
-            process.kill()
+def _left_by(worker: int, marker: str) -> set[psutil.Process]:
+    def belongs(process: psutil.Process) -> bool:
+        if process.pid in (1, worker):
+            return False
+        return os.getpgid(process.pid) == worker or process.environ().get(MARKER) == marker
 
-
-def _marked(worker: int, marker: str) -> set[psutil.Process]:
-    found = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.pid > 1 and (os.getpgid(process.pid) == worker or _has_marker(process, marker)):
-                found.add(process)
-    return {process for process in found if process.pid != worker}
-
-
-def _has_marker(process: psutil.Process, marker: str) -> bool:
-    return process.environ().get(MARKER) == marker
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
+    return processes.matching(belongs)
 
 
 def _reap(pid: int, marker: str) -> None:
     worker = psutil.Process(pid)
     if os.fork():  # Ray kills a worker's direct children when it ends one.
         return
-    while _is_alive(worker):
+    while processes.is_alive(worker):
         time.sleep(0.2)
-    while left := set(filter(_is_alive, _marked(pid, marker))):
-        end(left)
+    while left := _left_by(pid, marker):
+        processes.end(left)
         time.sleep(0.2)
 
 

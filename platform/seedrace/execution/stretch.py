@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from seedrace import processes
 from seedrace.execution import failures, process_state, process_tree, saving
 from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
@@ -98,7 +99,7 @@ class Stretch:
         if self._worker.device != "cpu" or process_tree.started_since(self._earlier_children):
             gc.collect()  # A DataLoader ends its own processes when it is collected.
             if left := process_tree.started_since(self._earlier_children):
-                process_tree.end(left)
+                processes.end(left)
                 self.reusable = False  # A pool that a module keeps would be broken for the next run.
             if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
                 torch.cuda.empty_cache()

@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from seedrace import SeedraceError, check
-from seedrace.trainers.command import process
+from seedrace import SeedraceError, check, processes
 from seedrace.trainers.interface import Interrupted
 from tests.support.commands import curve, is_gone, started, sweep_with, wait_for
 from tests.support.sessions import InProcess
@@ -95,7 +94,7 @@ TREE = """
 
 
 def test_a_cut_ends_the_whole_tree_politely_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "GRACE_SECONDS", 2)
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 2)
     context, run = started(tmp_path, TREE)
     with context as trainer:
         first = trainer.step()

@@ -11,13 +11,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
-import psutil
-
+from seedrace import processes
 from seedrace.errors import SeedraceError
 from seedrace.trainers.command.launch import Launch
 
-GRACE_SECONDS = 5.0
-"""From SIGTERM to SIGKILL."""
 CHUNK_BYTES = 1 << 16
 LINE_BYTES = 1 << 20
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
@@ -72,44 +69,10 @@ class Process:
         if self._ended:
             return
         self._ended = True
-        tree = self._tree([])
-        _send(tree, signal.SIGTERM)
-        deadline = time.monotonic() + GRACE_SECONDS
-        while tree := self._tree(tree):
-            if (
-                time.monotonic() > deadline + GRACE_SECONDS
-            ):  # It is stuck in the kernel, or is another user's.
-                break
-            if time.monotonic() > deadline:
-                _send(tree, signal.SIGKILL)
-            time.sleep(0.05)
+        processes.end(processes.session(self._popen.pid), grace=processes.GRACE_SECONDS)
         self._popen.poll()
         for copier in (self._output, self._errors):
             copier.join(1)  # A daemon that left the tree may hold the pipe open.
-
-    def _tree(self, known: list[psutil.Process]) -> list[psutil.Process]:
-        """The living among `known`, the members of its session, and their descendants."""
-        roots = set(known)
-        for pid in psutil.pids():
-            with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == self._popen.pid:
-                    roots.add(psutil.Process(pid))
-        for process in list(roots):
-            with suppress(psutil.Error):
-                roots.update(process.children(recursive=True))
-        return list(filter(_is_alive, roots))
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def _send(processes: list[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.send_signal(number)
 
 
 def _signal(number: int) -> str:
