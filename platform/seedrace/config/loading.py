@@ -110,6 +110,9 @@ def _check_command(sweep: Sweep, document: Document) -> None:
             raise document.error("steps", "this is for a 'command'. A trainer's length is 'iterations'.")
         if sweep.cwd is not None:
             raise document.error("cwd", "this is for a 'command'. A trainer has run.folder and run.base.")
+        for key in ("first_step", "switches"):
+            if getattr(sweep, key) is not None:
+                raise document.error(key, "this is for a 'command'. Remove it.")
     elif sweep.trainer != COMMAND:
         raise document.error("command", "give 'trainer' or 'command', not both.")
     elif sweep.steps is None:

@@ -1,7 +1,7 @@
 """The keys of a sweep file. docs/sweep-file.md is the reference."""
 
 import itertools
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -15,7 +15,7 @@ from pydantic import (
 
 from seedrace.config import racing, units
 from seedrace.config.axis import Axis
-from seedrace.config.keys import nest
+from seedrace.config.keys import leaves, nest
 from seedrace.config.space import Space, axes, draw, parse_space
 from seedrace.config.units import Duration
 from seedrace.race.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
@@ -34,6 +34,8 @@ def _no_switch(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_no_switch)]
+SwitchForm = Literal["negation", "presence", "value"]
+"""How a script reads true and false: --key or --no-key; --key or nothing; --key=True or --key=False."""
 
 
 class Section(BaseModel):
@@ -103,8 +105,12 @@ class Sweep(Section):
     command: str | list[str] | None = Field(None, min_length=1)
     steps: Count | None = Field(None, ge=1)
     """A command's full run, on its own step axis."""
+    first_step: Count | None = Field(None, ge=0)
+    """The step at which a command starts, if it counts on from the user's own checkpoint."""
     cwd: str | None = Field(None, min_length=1)
     """Where a command starts. None: in its run's own folder."""
+    switches: SwitchForm | dict[str, SwitchForm] | None = None
+    """How a command gets params that are true or false: one form for all, or by dotted key."""
     iterations: Count = Field(ge=1, le=10**9)
     metric: str | None = Field(None, min_length=1)
     mode: Literal["max", "min"] | None = None
@@ -152,6 +158,20 @@ class Sweep(Section):
         if command is None or isinstance(command, str):
             return command
         raise ValueError('write one line, or a list of words. In a list, quote a placeholder: "{seed}".')
+
+    @field_validator("switches", mode="before")
+    @classmethod
+    def _known_forms(cls, switches: Any) -> Any:
+        if switches is None:
+            return None
+        by_key = isinstance(switches, dict)
+        forms = dict(leaves(switches)) if by_key else {"": switches}
+        if any(form not in get_args(SwitchForm) for form in forms.values()):
+            raise ValueError(
+                "write negation (--key or --no-key), presence (--key or nothing) or value (--key=True or "
+                "--key=False), for every switch or for each, as in {track: presence}."
+            )
+        return forms if by_key else switches
 
     @field_validator("mode", "sampler", mode="before")
     @classmethod

@@ -82,7 +82,8 @@ class Choice:
         """The config alone, on one seed that the sweep has not used: on every task, or on that of `run`."""
         sweep = self.record.sweep
         iterations = iterations or sweep.iterations
-        kept = {"trainer", "command", "cwd", "metric", "mode", "resources", "checkpoint_every", "retries"}
+        kept = {"trainer", "command", "first_step", "cwd", "switches", "metric", "mode"}
+        kept |= {"resources", "checkpoint_every", "retries"}
         return Sweep(
             **sweep.model_dump(include=kept),
             name=f"{sweep.name[:190]}-{self.config.id}",
