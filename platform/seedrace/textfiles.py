@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,14 +9,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from seedrace.errors import InputError, suggest
 
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "utf_16_le"]
-"""In order of preference. The library's own ranking takes short UTF-8 with a symbol in it for UTF-16."""
 _SAMPLE_CHARACTERS = 1 << 14
-_SPACED_DECIMAL_COMMAS = re.compile(r"\d,\d+ -?\d+,\d+ -?\d+,\d")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?([1-9]\d{{0,2}}([{group}' ]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?", re.IGNORECASE
@@ -34,6 +28,8 @@ _FORMULA = r"(?=[\t\n]|\s*['=+\-@\uff1d\uff0b\uff0d\uff20])"
 
 def read_text(path: Path, *, limit_bytes: int) -> str:
     """The file's text with plain newlines, whatever its encoding."""
+    from bs4 import UnicodeDammit  # Slow to import, and `status` reads no text.
+
     try:
         with path.open("rb") as file:
             data = file.read(limit_bytes + 1)
@@ -44,12 +40,11 @@ def read_text(path: Path, *, limit_bytes: int) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
     if len(data) > limit_bytes:
         raise InputError(f"{path} is over the limit of {limit_bytes / 2**20:g} MiB. Is it the right file?")
-    encodings = _ENCODINGS if data[1:2] == b"\0" else _ENCODINGS[:-1]  # Nearly any bytes are valid UTF-16.
-    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    for text in map(str, sorted(matches, key=lambda match: _ENCODINGS.index(match.encoding))):
-        if "\0" not in text:
-            return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
-    raise InputError(f"{path} is not a text file. Save it as UTF-8 text; from a spreadsheet, as CSV.")
+    # It obeys a byte-order mark, or else tries these in order. Statistical detectors misread short UTF-8.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text; from a spreadsheet, as CSV.")
+    return re.sub(r"\r+\n|\r", "\n", text)
 
 
 def as_text_cell(text: str) -> str:
@@ -92,10 +87,14 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
 
 def read_table(path: Path, *, limit_bytes: int, sep: str | None = None) -> Table:
     """Without `sep`, the delimiter is the one in Excel's `sep=` line, or else is detected."""
+    from clevercsv import Detector  # Slow to import, and most commands read no table.
+
     text = read_text(path, limit_bytes=limit_bytes)
     if declared := re.match(r'"?sep=(.)"?\n', text):
         sep, text = sep or declared[1], text[declared.end() - 1 :]
-    sep = sep or _detected_delimiter(text[:_SAMPLE_CHARACTERS])
+    if not sep:
+        dialect = Detector().detect(text[:_SAMPLE_CHARACTERS], list(",;\t| "))
+        sep = (dialect and dialect.delimiter) or ","
     csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))
     # A quote that is never closed takes in the rest of the file, and with it this last line.
     reader = csv.reader(io.StringIO(f"{text}\n\0"), delimiter=sep, skipinitialspace=True)
@@ -108,16 +107,6 @@ def read_table(path: Path, *, limit_bytes: int, sep: str | None = None) -> Table
     if last != ["\0"]:
         raise InputError(f"{path}, line {line}: a quote is not closed. Close it or remove it.")
     return Table(rows, _has_decimal_commas(rows, sep), sep)
-
-
-def _detected_delimiter(sample: str) -> str:
-    from clevercsv import Detector  # Slow to import, and most commands read no table.
-
-    # The reader splits neither quoted text nor padding, so the detector is shown neither.
-    sample = re.sub(r"(?<=\s) +", "", re.sub(r'"[^"]*"?', '"x"', sample))
-    delimiters = ";\t| " if _SPACED_DECIMAL_COMMAS.search(sample) else ",;\t| "
-    dialect = Detector().detect(sample, list(delimiters))
-    return (dialect and dialect.delimiter) or ","
 
 
 def _has_decimal_commas(rows: list[tuple[int, list[str]]], delimiter: str) -> bool:
