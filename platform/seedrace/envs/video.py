@@ -10,6 +10,7 @@ from typing import Any
 import imageio.v2 as imageio
 import numpy as np
 
+from seedrace.atomic import replacing
 from seedrace.errors import InputError, SeedraceError
 
 GIF_MAX_FPS = 25
@@ -33,19 +34,15 @@ def write_video(frames: Iterable[np.ndarray], fps: float, path: str | Path) -> N
     if path.suffix.lower() == ".gif":
         stride, multiple = math.ceil(fps / GIF_MAX_FPS), 1
         options = {"duration": 10 * round(100 * stride / fps), "loop": 0}  # GIF counts in steps of 10 ms.
-    partial = path.absolute().with_name(f".partial-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with replacing(path.absolute(), suffix=path.suffix) as draft:  # The suffix chooses the format.
             frame = None
-            with imageio.get_writer(partial, mode="I", **options) as writer:
+            with imageio.get_writer(draft, mode="I", **options) as writer:
                 for frame in itertools.islice(frames, 0, None, stride):
                     height, width = (side - side % multiple for side in frame.shape[:2])
                     writer.append_data(frame[:height, :width])
             if frame is None:
                 raise SeedraceError("The clip has no frames.")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise SeedraceError(f"Cannot write {path}: {error.strerror or error}.") from error

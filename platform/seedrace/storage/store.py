@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from seedrace.atomic import replacing
 from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
 
@@ -134,16 +135,10 @@ class Store:
                 self._retried(self._remote.write, path, data)
                 return
             self.make_folder(path.rpartition("/")[0])
-            target = self.local / path
-            partial = target.with_name(f".{target.name}.partial")
-            try:
-                with partial.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
+            with replacing(self.local / path) as draft, draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
 
     def names(self, path: str = "") -> list[str]:
         """What a folder holds, sorted. Empty if it does not exist."""

@@ -1,6 +1,5 @@
 """Clips kept on disk, so that only the first run on a machine reads and resamples the files."""
 
-import os
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from seedrace.atomic import replacing
 from seedrace.envs.motion.interface import MOTION_GROUPS, Motion
 
 FORMAT = 1
@@ -20,14 +20,11 @@ def cached_motions(folder: Path, key: str, build: Callable[[], list[Motion]]) ->
     path = folder / f"{FORMAT}-{key}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return _read(path)
-    motions, partial = build(), path.with_suffix(f".{os.getpid()}.npz")
+    motions = build()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            _write(partial, motions)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path, suffix=".npz") as draft:  # numpy adds .npz to any other name.
+            _write(draft, motions)
     return motions
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter, ValidationError
 
+from seedrace.atomic import replacing
 from seedrace.errors import InputError
 from seedrace.textfiles import read_text
 from seedrace.trainers.grpo.params import Rollouts
@@ -88,9 +89,8 @@ class RolloutStore:
         self._prune(iteration, room)
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(f"{path.name}.partial")
-            partial.write_bytes(content)
-            partial.replace(path)
+            with replacing(path) as draft:
+                draft.write_bytes(content)
         return True
 
     def _pack(self, episodes: Sequence["Episode"]) -> bytes:

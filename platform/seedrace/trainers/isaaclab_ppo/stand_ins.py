@@ -5,13 +5,13 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import mujoco
 
+from seedrace.atomic import replacing
 from seedrace.envs import usd
 from seedrace.trainers.interface import default_cache
 
@@ -55,9 +55,8 @@ def write(cache: Path) -> Path:
     for name, make in _files().items():
         if not (path := root / name).is_file():
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}.partial")
-            draft.write_text(make())
-            draft.replace(path)
+            with replacing(path) as draft:
+                draft.write_text(make())
     return root
 
 
