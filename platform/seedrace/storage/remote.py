@@ -37,7 +37,7 @@ class Remote:
         self._root = root.rstrip("/")
         self.has_answered = False
 
-    def is_outage(self, error: OSError) -> bool:
+    def is_outage(self, error: BaseException) -> bool:
         """Whether waiting may help. A server that has never answered is taken for a wrong address."""
         return bool(_BUSY.search(str(error)) or (self.has_answered and _SILENT.search(str(error))))
 

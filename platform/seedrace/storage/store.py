@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -12,6 +11,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import unquote, urlsplit
+
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
 from seedrace.atomic import replacing
 from seedrace.errors import InputError, SeedraceError
@@ -195,18 +196,15 @@ class Store:
             ) from None
 
     def _retried(self, call: Callable[..., T], *arguments: object) -> T:
-        deadline, pause = time.monotonic() + OUTAGE_SECONDS, 0.5
-        while True:
-            try:
-                answer = call(*arguments)
-            except OSError as error:
-                if not self._remote.is_outage(error) or time.monotonic() > deadline or self.gives_up():
-                    raise
-                time.sleep(pause)
-                pause = min(2 * pause, 10)
-            else:
-                self._remote.has_answered = True
-                return answer
+        retrying = Retrying(
+            retry=retry_if_exception(self._remote.is_outage),
+            stop=lambda attempts: stop_after_delay(OUTAGE_SECONDS)(attempts) or self.gives_up(),
+            wait=wait_exponential(multiplier=0.5, max=10),
+            reraise=True,
+        )
+        answer = retrying(call, *arguments)
+        self._remote.has_answered = True
+        return answer
 
     @contextmanager
     def _explained(self, action: str, path: str) -> Iterator[None]:
