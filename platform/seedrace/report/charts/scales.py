@@ -1,7 +1,7 @@
 """From values to positions, and round numbers to mark an axis with."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -59,24 +59,18 @@ class Scale:
         return min(self.start, self.end) <= value <= max(self.start, self.end)
 
     def ticks(self, most: int = 6, *, whole: bool = False) -> list[Tick]:
+        from matplotlib import ticker  # Slow to import, and only the HTML report has axes.
+
         low, high = sorted((self.start, self.end))
-        values = _log_steps(low, high, most) if self.log else []
-        if len(values) < 2:
-            values = _multiples(low, high, _round_step((high - low) / most, whole=whole))
-        if len(values) < 3 and not self.log:
-            values = _multiples(low, high, _round_step((high - low) / (2 * most), whole=whole))
+        locator: ticker.Locator
+        if not self.log or high < 5 * low:
+            locator = ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3)
+        elif high < 100 * low:
+            locator = ticker.LogLocator(subs=[1, 2, 5])
+        else:
+            locator = ticker.LogLocator(numticks=most)
+        values = [float(value) for value in locator.tick_values(low, high) if value in self]
         return [Tick(self(value), label) for value, label in zip(values, labels(values), strict=True)]
-
-
-def _round_step(least: float, *, whole: bool = False) -> float:
-    """1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(least))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
-    return max(step, 1) if whole else step
-
-
-def _multiples(low: float, high: float, step: float) -> list[float]:
-    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def labels(values: Sequence[float]) -> list[str]:
@@ -94,23 +88,6 @@ def _label(value: float, digits: int) -> str:
     if value and not 1e-3 <= abs(value) < 1e4:
         return np.format_float_scientific(value, digits - 1, trim="-", exp_digits=1).replace("+", "")
     return f"{value:.{max(digits, 4)}g}"
-
-
-def _log_steps(low: float, high: float, most: int) -> list[float]:
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-
-    def within(factors: Iterable[int]) -> list[float]:
-        return [
-            value
-            for power in powers
-            for factor in factors
-            if low <= (value := float(f"{factor}e{power}")) <= high
-        ]
-
-    decades = within([1])
-    if len(decades) < 3:
-        return next((steps for steps in (within([1, 2, 5]), within([1, 3])) if len(steps) <= most), decades)
-    return decades[:: math.ceil(len(decades) / most)]
 
 
 def _finite(values: ArrayLike) -> np.ndarray:
