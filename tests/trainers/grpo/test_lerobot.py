@@ -8,7 +8,6 @@ import torch
 
 from seedrace.errors import ParamError
 from seedrace.trainers.grpo import demonstrations, samples, saving
-from seedrace.trainers.grpo.lerobot.resnet import ResNet
 from tests.support.grpo import make_trainer, plan, repeatable
 from tests.support.grpo_worlds import Seeing, record, walk
 from tests.support.lerobot import NAMES, actions_of, frame_of, write_act, write_dataset
@@ -104,14 +103,6 @@ def test_the_cloning_loss_is_lerobots(written, tmp_path):
     expected = real(seen | {"action": actions, "action_is_pad": ~mask})[0].item()
     torch.manual_seed(1)
     assert ours.cloning_loss(seen, actions, mask).item() == pytest.approx(expected, rel=1e-5)
-
-
-def test_a_resnet_with_bottlenecks_is_torchvisions():
-    real = pytest.importorskip("torchvision").models.resnet50().eval()
-    (ours := ResNet("resnet50")).load_state_dict(real.state_dict(), strict=False)
-    images = torch.rand(1, 3, 33, 33)
-    expected = torch.nn.Sequential(*list(real.children())[:-2])(images)
-    assert torch.allclose(ours(images), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "loss"), [("image", 0), ("video", 4)])

@@ -1,6 +1,7 @@
 """A module that computes what LeRobot's ACT does, from the same weights under the same names."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from seedrace.trainers.grpo.inputs import STATE
-from seedrace.trainers.grpo.lerobot.resnet import ResNet
 from seedrace.trainers.grpo.losses import absolute_error, draw_style
 
 Layer = Callable[[Tensor], Tensor]
+
+BACKBONES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
 @dataclass(frozen=True)
@@ -144,8 +146,8 @@ class LeRobotAct(nn.Module):
         self.decoder_pos_embed = nn.Embedding(config.chunk_size, width)
         self.action_head = nn.Linear(width, actions)
         if config.named("VISUAL"):
-            backbone = ResNet(config.vision_backbone)
-            self.encoder_img_feat_input_proj = nn.Conv2d(backbone.channels, width, 1)
+            backbone, channels = _backbone(config.vision_backbone)
+            self.encoder_img_feat_input_proj = nn.Conv2d(channels, width, 1)
             self.backbone = backbone
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
@@ -179,6 +181,15 @@ class LeRobotAct(nn.Module):
         queries = self.decoder_pos_embed.weight
         blank = queries.new_zeros(style.shape[0], *queries.shape)
         return self.action_head(self.decoder(blank, queries, None, (memory + placed, memory)))
+
+
+def _backbone(name: str) -> tuple[nn.Module, int]:
+    """A ResNet up to its last feature map, with no weights downloaded, and that map's channels."""
+    import torchvision  # Slow to import, and most policies have no ResNet.
+
+    resnet = torchvision.models.get_model(name, norm_layer=torchvision.ops.FrozenBatchNorm2d)
+    *layers, _pooling, _classifier = resnet.named_children()
+    return nn.Sequential(OrderedDict(layers)), resnet.fc.in_features
 
 
 def _waves(angles: Tensor, size: int) -> Tensor:

@@ -14,9 +14,8 @@ from seedrace.envs.batch import Batch, is_image
 from seedrace.errors import InputError, ParamError
 from seedrace.textfiles import read_text
 from seedrace.trainers.grpo.inputs import STATE, Inputs, channels_first_shape
-from seedrace.trainers.grpo.lerobot.act import ActConfig
+from seedrace.trainers.grpo.lerobot.act import BACKBONES, ActConfig
 from seedrace.trainers.grpo.lerobot.policy import LeRobotPolicy
-from seedrace.trainers.grpo.lerobot.resnet import DEPTHS
 
 FOLDER, CONFIG, WEIGHTS = "pretrained_model", "config.json", "model.safetensors"
 BEFORE, AFTER = "policy_preprocessor.json", "policy_postprocessor.json"
@@ -72,11 +71,11 @@ class ActFolder:
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"In {where}, {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
-        if config.vision_backbone not in DEPTHS or config.replace_final_stride_with_dilation:
+        if config.vision_backbone not in BACKBONES or config.replace_final_stride_with_dilation:
             dilated = " with dilation" * config.replace_final_stride_with_dilation
             raise InputError(
                 f"{where} has the backbone '{config.vision_backbone}'{dilated}. "
-                f"These work, without dilation: {', '.join(DEPTHS)}."
+                f"These work, without dilation: {', '.join(BACKBONES)}."
             )
         if "action" not in config.output_features or not config.shapes:
             raise InputError(f"{where} needs input_features, and `action` among its output_features.")
