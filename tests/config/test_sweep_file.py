@@ -26,9 +26,8 @@ CLEAN = (
         CLEAN.encode("cp1252"),
         "---\n" + CLEAN.replace("0.0003, 0.001", "3e-4, 1E-3"),
         CLEAN.replace("0.0003", "'3e-4'"),
-        CLEAN.replace("iterations: 10", "iterations:\t1e1\t# ten"),
+        CLEAN.replace("iterations: 10", "iterations: 1e1  # ten"),
         CLEAN.replace("iterations: 10", "iterations: 1_0").replace("max", "Maximize"),
-        CLEAN.replace("  ", "\xa0\xa0"),
         CLEAN.replace("params:\n  note", "params.note"),
         "shared: &shared {note: größe}\n" + CLEAN.replace("note: größe", "<<: *shared"),
         json.dumps(parse(CLEAN, "").data, indent="\t"),
@@ -79,7 +78,12 @@ def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
         ("samples: 1e9\nsearch:\n  noise: {uniform: [0, 1]}", 4, "limit is 10,000"),
         ("params: " + "[" * 5000, 3, "32 levels"),
         ("time_budget_s: 7200", 3, "'budget: 8h'"),
-        ("```", 3, "Remove the ```"),
+        ("```", 3, "character '`'"),
+        ("samples:\t2", 3, "not tabs"),
+        ("params:\n\xa0\xa0note: a", 4, "non-breaking space"),
+        ("params: {note: [1,\xa02]}", 3, "non-breaking space"),
+        ("params:\n  <<: {noise: 1}\n  <<: {note: a}", 5, "duplicate key '<<'"),
+        ("params:\n  <<: {noise: 1}\n  note: a\n  note: b", 6, "duplicate key 'note'"),
         ("// a remark\nsamples: 2", 4, "starts with #"),
         ("n_trials: 20", 3, "'samples'"),
         ("steps: 100", 3, "for a 'command'"),
@@ -88,7 +92,7 @@ def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
         ('params: {"\\ude80": 1}', 3, "half a character"),
         ("params: {ballast: !!int many}", 3, "cannot read 'many'"),
         ("params: !!set {a}", 3, "not allowed"),
-        ("params:\n  <<: 3", 4, "merges mappings"),
+        ("params:\n  <<: 3", 4, "mappings for merging"),
         ("params: &self {a: *self}", 3, "32 levels"),
     ],
     ids=lambda value: str(value)[:30],
@@ -201,11 +205,11 @@ def test_a_setting_that_is_not_text_is_refused(check, setting):
 def test_scalars_and_merges():
     text = (
         "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\n"
-        "list: {<<: [*a, *b], x: 0}\ntwice:\n  <<: *a\n  <<: *b\n"
+        "list: {<<: [*a, *b], x: 0}\n"
         "scalars: [010, 0x10, -1_000, \u22123e-4, '12e4', .inf, True, ~, 2024-01-31, =, on]\n1: 2\n"
     )
     data = parse(text, "file").data
-    assert (data["list"], data["twice"]) == ({"x": 0, "y": 1, "z": 2}, {"x": 1, "y": 1, "z": 2})
+    assert data["list"] == {"x": 0, "y": 1, "z": 2}
     assert data["scalars"] == [10, 16, -1000, -3e-4, "12e4", math.inf, True, None, "2024-01-31", "=", "on"]
     assert data["1"] == 2
 

@@ -2,11 +2,12 @@
 
 import re
 import warnings
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from seedrace.config.tuples import tuples_as_lists
@@ -16,6 +17,10 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 """With every alias expanded."""
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it, and let no alias contain itself."
+_TOO_LARGE = (
+    f"with aliases expanded, there are more than {MAX_VALUES:,} values. Give large data its own file."
+)
 
 _TAG = "tag:yaml.org,2002:"
 _TAGS: dict[type[Node], tuple[str, ...]] = {
@@ -36,9 +41,8 @@ class Document:
     source: str
     places: dict[str, str] = field(default_factory=dict)
     """From a dotted key to where it was written, as `file:line`."""
-    aliases: set[str] = field(default_factory=set)
     anchored: set[str] = field(default_factory=set)
-    """The keys that hold an anchor which is used."""
+    """The top-level keys that hold an anchor which is used."""
 
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.place(key)}: {key + ': ' if key else ''}{problem}")
@@ -55,87 +59,32 @@ class Document:
 
 
 def parse(text: str, source: str) -> Document:
-    text = _with_plain_spaces(text)
     document = Document(None, source)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH + 1  # ruamel counts the innermost value as a level.
     try:
         with warnings.catch_warnings(action="ignore"):
-            text = tuples_as_lists(text)
-            _check_depth(text, document)
-            if (root := YAML(typ="safe", pure=True).compose(text)) is not None:
-                _measure(root, source, {}, 0)
+            root = yaml.compose(tuples_as_lists(text))
+            if root is not None:
                 document.data = _Reader(document, is_json=text.lstrip().startswith("{")).read(root)
+    except MaxDepthExceededError as error:
+        raise InputError(f"{source}:{error.problem_mark.line + 1}: {_TOO_DEEP}") from None
     except (YAMLError, ValueError, OverflowError) as error:  # The last two: an escape beyond Unicode.
-        raise _syntax_error(error, text, source) from None
+        raise _syntax_error(error, source) from None
     return document
 
 
-def _with_plain_spaces(text: str) -> str:
-    """Replace the white space that YAML forbids, wherever its meaning is clear."""
-    if text.lstrip().startswith("{"):  # JSON indented with tabs.
-        text = text.replace("\t", " ")
-    pasted_from_a_page = r"(?m)^[ \xa0]+|(?<=[:,-])\xa0"
-    tabs_that_indent_nothing = r"(?m)(?<![ \t]) *+\t[ \t]*+(?=$|#)|(?<=:)\t+"
-    text = re.sub(pasted_from_a_page, lambda space: " " * len(space[0]), text)
-    return re.sub(tabs_that_indent_nothing, " ", text)
-
-
-def _syntax_error(error: Exception, text: str, source: str) -> InputError:
+def _syntax_error(error: Exception, source: str) -> InputError:
+    """ruamel's own words, on one line."""
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
     if mark is None:
         return InputError(f"{source}: this is not YAML or JSON: {problem}.")
-    lines = text.split("\n")
-    line = lines[min(mark.line, len(lines) - 1)]
-    advice = "Check the indentation, brackets and quotes there."
-    if "\t" in line:
-        advice = "Indent with spaces, not tabs."
-    elif line.startswith("```"):
-        advice = "Remove the ``` lines around the sweep."
-    elif any(each.lstrip().startswith("//") for each in lines[: mark.line + 1]):
-        advice = "A comment starts with #, not with //."
-    elif "${" in line:
-        advice = "${...} is not expanded: write the value, or pass it with --set KEY=VALUE."
-    elif "another document" in problem:
-        advice = "A file holds one sweep: remove the '---'."
-    elif (opened := getattr(error, "context_mark", None)) and opened.line < mark.line:
-        advice = f"Check the indentation, brackets and quotes from line {opened.line + 1}."
-    return InputError(f"{source}:{mark.line + 1}: {problem}. {advice}")
-
-
-def _too_deep(source: str, line: int) -> InputError:
+    first = getattr(error, "context_mark", None) or mark
     return InputError(
-        f"{source}:{line + 1}: nested more than {MAX_DEPTH} levels deep, which is the limit. "
-        "Flatten it, and let no alias contain itself."
+        f"{source}:{mark.line + 1}: {problem}. Check the indentation, brackets and quotes from line "
+        f"{first.line + 1}. YAML has spaces, not tabs, and a comment starts with #."
     )
-
-
-def _check_depth(text: str, document: Document) -> None:
-    """Refuse deep nesting before the composer recurses into it, and note which anchors are used."""
-    depth = 0
-    for event in YAML(typ="safe", pure=True).parse(text):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise _too_deep(document.source, event.start_mark.line)
-        if isinstance(event, AliasEvent):
-            document.aliases.add(event.anchor)
-
-
-def _measure(node: Node, source: str, known: dict[int, tuple[int, int]], depth: int) -> tuple[int, int]:
-    """The (values, height) that `node` would have with its aliases expanded, without expanding them."""
-    if depth + known.get(id(node), (0, 0))[1] > MAX_DEPTH + 1:
-        raise _too_deep(source, node.start_mark.line)
-    if id(node) not in known:
-        children = node.value if isinstance(node, SequenceNode) else []
-        if isinstance(node, MappingNode):
-            children = [value for _, value in node.value]
-        sizes = [_measure(child, source, known, depth + 1) for child in children]
-        known[id(node)] = 1 + sum(size for size, _ in sizes), 1 + max((high for _, high in sizes), default=0)
-    if known[id(node)][0] > MAX_VALUES:
-        raise InputError(
-            f"{source}:{node.start_mark.line + 1}: with its aliases expanded this holds more than "
-            f"{MAX_VALUES:,} values, which is the limit. Keep large data in a file of its own."
-        )
-    return known[id(node)]
 
 
 class _Reader:
@@ -145,9 +94,16 @@ class _Reader:
         self._document = document
         self._words = _PYTHON_WORDS | (_JSON_WORDS if is_json else {})
         self._constructor = YAML(typ="safe", pure=True).constructor
+        self._values = 0
+        self._uses: Counter[Node] = Counter()
+        """How often each node was visited. An alias visits its anchor's node again."""
 
     def read(self, root: Node) -> Any:
-        self._visit(root, "")
+        self._visit(root, "", 0)
+        for key, value in root.value if isinstance(root, MappingNode) else ():
+            inside = [each for _, each in value.value] if isinstance(value, MappingNode) else []
+            if any(each.anchor and self._uses[each] > 1 for each in (value, *inside)):
+                self._document.anchored.add(key.value)
         return self._constructor.construct_document(root)
 
     def _place(self, node: Node) -> str:
@@ -156,46 +112,46 @@ class _Reader:
     def _error(self, node: Node, problem: str) -> InputError:
         return InputError(f"{self._place(node)}: {problem}")
 
-    def _visit(self, node: Node, path: str) -> None:
+    def _visit(self, node: Node, path: str, depth: int) -> None:
+        self._uses[node] += 1
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise self._error(node, _TOO_LARGE)
+        if depth > MAX_DEPTH:
+            raise self._error(node, _TOO_DEEP)
         if str(node.tag).removeprefix(_TAG) not in _TAGS[type(node)]:
             raise self._error(node, f"the tag {node.tag} is not allowed. Write a plain value.")
-        if isinstance(node, ScalarNode):
-            self._scalar(node, as_written=path.startswith("command."))
-        elif isinstance(node, MappingNode):
-            self._mapping(node, path)
-        else:
+        if isinstance(node, MappingNode):
+            self._mapping(node, path, depth)
+        elif isinstance(node, SequenceNode):
             self._refuse_split_brackets(node, node.value)
             for index, item in enumerate(node.value):
-                self._visit(item, f"{path}.{index}")
+                self._visit(item, f"{path}.{index}", depth + 1)
+        elif isinstance(node, ScalarNode):
+            self._scalar(node, as_written=path.startswith("command."))
 
-    def _mapping(self, node: MappingNode, path: str) -> None:
+    def _mapping(self, node: MappingNode, path: str, depth: int) -> None:
         lines: dict[str, int] = {}
-        own, merged = [], []
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be text. Templates such as {{...}} are not expanded.")
+            if key.value in lines:  # ruamel does not check a mapping that has a <<.
+                first = lines[key.value]
+                raise self._error(key, f"duplicate key '{key.value}', first given on line {first}. Keep one.")
+            lines[key.value] = key.start_mark.line + 1
             if str(key.tag) == _TAG + "merge":
                 for part in value.value if isinstance(value, SequenceNode) else [value]:
-                    if not isinstance(part, MappingNode):
-                        raise self._error(key, "<< merges mappings, as in '<<: *defaults'.")
-                    self._visit(part, path)
-                    merged.append(part)
+                    self._visit(part, path, depth + 1)
                 continue
             self._scalar(key, as_written=True)
-            if first := lines.get(key.value):
-                raise self._error(key, f"duplicate key '{key.value}', first given on line {first}. Keep one.")
             dotted = f"{path}.{key.value}" if path else key.value
-            lines[key.value], self._document.places[dotted] = key.start_mark.line + 1, self._place(key)
-            inside = [each for _, each in value.value] if isinstance(value, MappingNode) else []
-            if any(each.anchor in self._document.aliases for each in (value, *inside)):
-                self._document.anchored.add(dotted)
-            self._visit(value, dotted)
-            own.append((key, value))
-        self._refuse_split_brackets(node, [value for _, value in own])
-        if merged:  # ruamel takes one << in a mapping, and people write several.
-            node.value = [(ScalarNode(_TAG + "merge", "<<"), SequenceNode(_TAG + "seq", merged)), *own]
+            self._document.places[dotted] = self._place(key)
+            self._visit(value, dotted, depth + 1)
+        self._refuse_split_brackets(node, [value for _, value in node.value])
 
     def _scalar(self, node: ScalarNode, *, as_written: bool) -> None:
+        if node.style is None and "\xa0" in node.value:
+            raise self._error(node, "this has a non-breaking space, which YAML reads as text. Type a space.")
         number = node.value.replace("_", "").replace("\u2212", "-")
         if as_written or str(node.tag) in (_TAG + "timestamp", _TAG + "value"):
             node.tag = _TAG + "str"
