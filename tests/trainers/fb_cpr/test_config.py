@@ -63,7 +63,7 @@ def test_the_defaults_are_the_samples_settings(test_data):
     spelled_out = ("input_filter", "normalizers", "aux_rewards", "hydra_overrides")
     differing = {
         key
-        for key in file.places
+        for key in file.document.places
         if not isinstance(dig(file.values, *key.split(".")), dict)
         and dig(sample.model_dump(), *key.split(".")) != dig(defaults, *key.split("."))
         and not any(part in key for part in spelled_out)

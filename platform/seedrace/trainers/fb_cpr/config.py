@@ -66,7 +66,7 @@ def as_published(config: Params) -> dict[str, Any]:
 
 
 def in_file(error: ParamError, file: Published) -> ParamError:
-    return ParamError("train_config", f"{file.place(error.key) or file.path}: {error}")
+    return ParamError("train_config", f"{file.document.place(error.key)}: {error}")
 
 
 def dig(values: Any, *path: str) -> Any:

@@ -54,7 +54,8 @@ class _Planner:
                 if evaluation.env:
                     self._inputs.check(evaluation.env, f"evaluations.{index}.env", min_frames)
         except ParamError as error:
-            if file and file.place(error.key) and dig(params.given, *error.key.split(".")) is None:
+            path = error.key.split(".")
+            if file and dig(file.values, *path) is not None and dig(params.given, *path) is None:
                 raise in_file(error, file) from None
             raise
         self._list_ignored(config, file)
@@ -78,7 +79,7 @@ class _Planner:
                 by_reason[reason].append(key)
         for reason, keys in by_reason.items():
             self.plan.warnings.append(f"No effect here, because {reason}: {', '.join(keys)}.")
-        if file and "agent.model.archi.aux_critic" in file.places:
+        if file and dig(file.values, "agent", "model", "archi", "aux_critic"):
             self.plan.warnings.append(
                 "No effect here, as in the published trainer: agent.model.archi.aux_critic in train_config. "
                 "That critic has the shape of `critic`, except for aux_critic keys in the sweep file."

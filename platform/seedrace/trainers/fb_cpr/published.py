@@ -1,50 +1,39 @@
-"""A published `TrainConfig`: JSON, in which people leave comments and trailing commas."""
+"""A published `TrainConfig`, read as JSON5: people leave comments and trailing commas in it."""
 
-import json
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seedrace.config.document import MAX_BYTES, parse
+import json5
+
+from seedrace.config.document import MAX_BYTES, Document, parse
 from seedrace.errors import InputError
 from seedrace.textfiles import read_text
-
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[}}\]])")
 
 
 @dataclass(frozen=True, eq=False)
 class Published:
-    path: Path
     values: dict[str, Any]
-    places: dict[str, str]
-
-    def place(self, key: str) -> str | None:
-        """`file:line` of a dotted key, or of the list that holds it. None if the file does not set it."""
-        return self.places.get(key) or self.places.get(re.sub(r"\.\d+$", "", key))
+    document: Document
+    """Knows the line of each key, unless the file has comments."""
 
 
 def read_published(path: Path) -> Published:
     text = read_text(path, limit_bytes=MAX_BYTES)
-    for pattern in (_COMMENT, _LAST_COMMA):
-        text = pattern.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)
-    values = None
     try:
-        with suppress(RecursionError):  # `parse` refuses it below, with its line
-            values = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: this is not valid JSON ({error.msg}, column {error.colno}). "
-            "JSON has straight double quotes, commas between entries, and true, false and null in lower case."
-        ) from None
-    except ValueError:
-        raise InputError(f"{path} holds a number with thousands of digits. Is it the right file?") from None
-    places = parse(text, str(path)).places
+        values = json5.loads(text, allow_duplicate_keys=False)
+    except ValueError as error:
+        problem = str(error).removeprefix("<string>:")
+        raise InputError(f"{path}:{problem}. It must be valid JSON, in which // starts a comment.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Is it the right file?") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} should hold one JSON object, {{...}}, with the config's keys.")
-    if "agent" not in values and values.keys() & {"model", "train"}:  # a published checkpoint's config.json
-        return Published(path, {"agent": values}, {f"agent.{key}": place for key, place in places.items()})
-    return Published(path, values, places)
+    document = Document(values, str(path))
+    with suppress(InputError):  # json5 gives no lines, and YAML does not know its comments.
+        document.places = parse(text, str(path)).places
+    if "agent" not in values and values.keys() & {"model", "train"}:  # A published checkpoint's config.json.
+        values = {"agent": values}
+        document.places = {f"agent.{key}": place for key, place in document.places.items()}
+    return Published(values, document)
