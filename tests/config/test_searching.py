@@ -7,6 +7,7 @@ from seedrace.config.document import parse
 from seedrace.config.keys import leaves
 from seedrace.config.loading import load_sweep
 from seedrace.config.writing import to_yaml
+from seedrace.sweeps.converting import convert_sweep
 
 HEAD = f"trainer: {__name__}:Untyped\niterations: 10\n"
 TYPED = "trainer: toys:Toy\niterations: 10\n"
@@ -201,3 +202,61 @@ def test_a_hydra_group_and_its_keys():
     ]
     pinned = load_sweep(COMMAND | {"search": search}, ["params.optim=sgd"]).sweep
     assert (pinned.params, pinned.draw()) == ({"optim": "sgd"}, [{"optim.lr": 1}, {"optim.lr": 2}])
+
+
+def test_a_constant_named_like_a_search_is_written_with_a_dotted_key(check):
+    with pytest.raises(seedrace.InputError, match=r"write 'env.grid: \[8, 8\]' under params"):
+        check(HEAD + "params: {env: {grid: [8, 8]}}")
+    resolved = check(HEAD + "params: {env.grid: [8, 8]}", "params.noise.uniform=[0, 1]")["sweep"]
+    sweep = load_sweep(resolved).sweep
+    assert sweep.params_at({}) == {"env": {"grid": [8, 8]}, "noise": {"uniform": [0, 1]}}
+    assert check(to_yaml(sweep))["sweep"] == resolved
+
+
+@pytest.mark.parametrize("key", ["0.5", "-1.5", "2.5e-3", "10.0.0.1"])
+def test_a_mapping_keyed_by_decimals_is_one_value(check, key):
+    resolved = check(HEAD + f"params: {{train: {{schedule: {{0: 1, {key}: 2}}}}}}")["sweep"]
+    assert load_sweep(resolved).sweep.params_at({}) == {"train": {"schedule": {"0": 1, key: 2}}}
+    with pytest.raises(seedrace.InputError, match="its dot would split it"):
+        check(HEAD + f"params: {{{key}: 2}}")
+
+
+@pytest.mark.parametrize(
+    ("rest", "settings"),
+    [
+        ("\nparams: {eval: {episodes: 4}}", []),
+        ("\n  eval.episodes: {grid: [4]}", []),
+        ("", ["params.eval.episodes=4"]),
+    ],
+)
+def test_a_key_inside_a_searched_block_is_shown_the_cases_that_work(check, rest, settings):
+    with pytest.raises(seedrace.InputError, match="is the whole of eval") as refusal:
+        check(HEAD + "search:\n  eval: {grid: [{every: 1}, {every: 2}]}" + rest, *settings)
+    spelling = str(refusal.value).partition("write ")[2]
+    sweep = load_sweep(check(f"{HEAD}search:\n  {spelling}{rest}", *settings)["sweep"]).sweep
+    assert [sweep.params_at(point) for point in sweep.draw()] == [
+        {"eval": {"episodes": 4, "every": every}} for every in (1, 2)
+    ]
+
+
+NESTED_WANDB = "project: a\ntools:\n  tuning:\n    method: grid\n    parameters: {depth: {values: [2, 4]}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (NESTED_WANDB, ":5: tools.tuning.parameters: .*W&B.*init --from"),
+        ("tuning:\n  param_space: {depth: 2}", ":2: tuning.param_space: .*Ray Tune"),
+    ],
+)
+def test_another_tools_sweep_is_recognised_inside_a_projects_config(check, text, words):
+    with pytest.raises(seedrace.InputError, match=words):
+        check(text)
+
+
+def test_a_nested_wandb_sweep_converts_and_our_own_keys_hold_none(check, tmp_path):
+    (tmp_path / "project.yaml").write_text(NESTED_WANDB)
+    converted, _ = convert_sweep(tmp_path / "project.yaml", None, tmp_path)
+    assert load_sweep(converted).sweep.search == {"depth": {"grid": [2, 4]}}
+    own = check(HEAD + "params: {parameters: {depth: 2}}\nx-notes: {parameters: {depth: 4}}")
+    assert own["sweep"]["params"] == {"parameters.depth": 2}

@@ -18,9 +18,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 """With every alias expanded."""
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it, and let no alias contain itself."
-_TOO_LARGE = (
-    f"with aliases expanded, there are more than {MAX_VALUES:,} values. Give large data its own file."
-)
+_TOO_LARGE = f"with aliases expanded, there are more than {MAX_VALUES:,} values. Move large data out."
 
 _TAG = "tag:yaml.org,2002:"
 _TAGS: dict[type[Node], tuple[str, ...]] = {
@@ -43,6 +41,10 @@ class Document:
     """From a dotted key to where it was written, as `file:line`."""
     anchored: set[str] = field(default_factory=set)
     """The top-level keys that hold an anchor which is used."""
+
+    def ignores(self, key: str) -> bool:
+        """Whether a top-level key that is no setting is there for an anchor, or for another tool."""
+        return key in self.anchored or key.startswith(("x-", ".", "_", "$"))
 
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.place(key)}: {key + ': ' if key else ''}{problem}")

@@ -5,14 +5,24 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 _PATH = re.compile(r"[\w/ -]+(\.[\w/ -]+)*")
+_DECIMAL = re.compile(r"-?\d+\.\d")
+
+
+def is_path(key: str) -> bool:
+    """Whether its dots part names. They do not in a pattern such as `joint.*`, or a number such as `0.5`."""
+    return bool(_PATH.fullmatch(key)) and not is_decimal(key)
+
+
+def is_decimal(key: str) -> bool:
+    return bool(_DECIMAL.match(key))
 
 
 def leaves(
     nested: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda value: False
 ) -> Iterator[tuple[str, Any]]:
-    """(dotted key, value) pairs. A mapping keyed by patterns, such as `joint.*`, is one value."""
+    """(dotted key, value) pairs. A mapping with a key that is no path is one value."""
     for key, value in nested.items():
-        if isinstance(value, dict) and value and not is_leaf(value) and all(map(_PATH.fullmatch, value)):
+        if isinstance(value, dict) and value and not is_leaf(value) and all(map(is_path, value)):
             yield from ((f"{key}.{below}", leaf) for below, leaf in leaves(value, is_leaf))
         else:
             yield key, value

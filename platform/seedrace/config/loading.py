@@ -158,7 +158,7 @@ def _sections(document: Document) -> dict[str, Any]:
     data = {key: value for key, value in document.data.items() if key in Sweep.model_fields}
     for key, value in document.data.items():
         section, _, rest = key.partition(".")
-        if key in data or key in document.anchored or key.startswith(("x-", ".", "_", "$")):
+        if key in data or document.ignores(key):
             continue
         if not rest or section not in Sweep.model_fields:
             data[key] = value

@@ -6,6 +6,7 @@ from typing import Any
 
 from seedrace.config.distributions import Search, range_search, search_of
 from seedrace.config.document import Document
+from seedrace.config.sweep import Sweep
 from seedrace.config.writing import inline
 
 _DIFFERENCES = {
@@ -64,8 +65,26 @@ def refuse_foreign_sweep(document: Document) -> None:
     keys = document.data.keys() - document.anchored
     for tool, (telling, differences) in _DIFFERENCES.items():
         found = [key for key in telling if key in keys]
-        if found and not ("trainer" in keys and found == ["parameters"]):
+        if "trainer" in keys and found == ["parameters"]:
+            continue
+        found += [f"{path}.{telling[0]}" for path, _ in blocks_with(telling[0], document)]
+        if found:
             raise document.error(found[0], f"this looks like a {tool} sweep. In seedrace {differences}.")
+
+
+def blocks_with(key: str, document: Document) -> Iterator[tuple[str, dict[str, Any]]]:
+    """(path, mapping) wherever a project's own config holds another tool's sweep, known by its `key`."""
+
+    def below(path: str, block: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+        if isinstance(block, dict) and isinstance(block.get(key), dict):
+            yield path, block
+        elif isinstance(block, dict):
+            for name, inner in block.items():
+                yield from below(f"{path}.{name}", inner)
+
+    for name, value in document.data.items():
+        if name not in Sweep.model_fields and not document.ignores(name):
+            yield from below(name, value)
 
 
 def foreign_axis(written: Any) -> str | None:

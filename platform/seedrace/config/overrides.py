@@ -5,7 +5,7 @@ from typing import Any
 from seedrace.config.axis import distinct
 from seedrace.config.document import Document, parse
 from seedrace.config.keys import overlap
-from seedrace.config.searching import has_cases, names_a_group
+from seedrace.config.searching import has_cases, names_a_group, searches_blocks
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError
 
@@ -50,6 +50,8 @@ def _without(section: dict[str, Any], key: str, value: Any, *, groups: bool) -> 
         if has_cases(written):
             cases = distinct(_without(case, key, value, groups=groups) for case in written["cases"])
             kept |= {old: {"cases": cases}} if any(cases) else {}
+        elif key.startswith(f"{old}.") and searches_blocks(written):
+            kept[old] = written  # Dropping it would end the search of its other keys. `check` refuses both.
         elif not overlap(old, key) or (
             groups and old != key and names_a_group(value if key < old else written)
         ):

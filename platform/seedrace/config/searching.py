@@ -8,7 +8,7 @@ from typing import Any
 from seedrace.config import other_formats
 from seedrace.config.axis import KINDS, LISTED, RANGES, Axis, distinct
 from seedrace.config.document import Document
-from seedrace.config.keys import leaves, nest, parents
+from seedrace.config.keys import is_decimal, leaves, parents
 from seedrace.config.space import is_search
 from seedrace.config.writing import inline
 from seedrace.errors import InputError
@@ -50,6 +50,14 @@ def names_a_group(written: Any) -> bool:
     return isinstance(options, list) and all(isinstance(option, str | list | None) for option in options)
 
 
+def searches_blocks(written: Any) -> bool:
+    """Whether it is a grid or a choice among mappings, each of which replaces all that is below its key."""
+    if not is_search(written):
+        return False
+    ((kind, options),) = written.items()
+    return kind in LISTED and isinstance(options, list) and any(isinstance(one, dict) for one in options)
+
+
 def flatten(document: Document) -> None:
     for section, is_leaf in (("params", lambda value: False), ("search", _means_a_search)):
         written = document.data.get(section) or {}
@@ -58,7 +66,23 @@ def flatten(document: Document) -> None:
             raise document.error(
                 section, f"should be a mapping of keys to values, with no leading '- '.{cases}"
             )
+        if section == "params":
+            _refuse_searches_in_params(written, document)
         document.data[section] = _dotted(written, section, is_leaf, document)
+
+
+def _refuse_searches_in_params(written: dict[str, Any], document: Document) -> None:
+    """`env: {grid: [8, 8]}` looks like a search. The dotted `env.grid: [8, 8]` is always a constant."""
+    for path, kind in _hidden(written, "params"):
+        key = f"{path}.{kind}".removeprefix("params.")
+        constants = dict(leaves(written))
+        if key not in constants:
+            raise document.error(path, f"{kind} searches, and {_WHOLE_LISTS}")
+        raise document.error(
+            path,
+            f"{kind} searches, and params are constant. Move it under search. "
+            f"For a constant named {kind}, write '{key}: {inline(constants[key])}' under params.",
+        )
 
 
 def _dotted(written: dict[str, Any], path: str, is_leaf: Callable[[Any], bool], document: Document) -> Any:
@@ -67,6 +91,8 @@ def _dotted(written: dict[str, Any], path: str, is_leaf: Callable[[Any], bool], 
         here = f"{path}.{key}"
         if not all(key.split(".")):
             raise document.error(here, "a dotted key needs a name on each side of every dot.")
+        if is_decimal(key):
+            raise document.error(here, f"its dot would split it. Put it below a name: NAME: {{{key}: ...}}.")
         if key in dotted:
             raise document.error(here, "this path is given twice, as a nested and a dotted key. Keep one.")
         dotted[key] = value
@@ -97,11 +123,6 @@ def _in_a_case(value: Any) -> bool:
 
 def check(document: Document) -> None:
     params, search = document.data["params"], document.data["search"]
-    for path, kind in _hidden(nest(params), "params"):
-        advice = "params are constant. Move it under search."
-        if f"{path}.{kind}".removeprefix("params.") not in params:
-            advice = _WHOLE_LISTS
-        raise document.error(path, f"{kind} searches, and {advice}")
     _check_overlaps(search, "search", [Entry(key, f"params.{key}", params[key]) for key in params], document)
     for entry in entries(search, "search"):
         try:
@@ -133,6 +154,8 @@ def _check_overlaps(section: dict[str, Any], path: str, constants: list[Entry], 
         for outer in (given[above] for above in parents(entry.key) if above in given):
             same_label = entry.key in labels and labels[entry.key] == labels.get(outer.key)
             is_group = names_a_group(outer.written)
+            if not same_label and searches_blocks(outer.written):
+                raise _inside_a_block(entry, outer, document)
             if not same_label and not (is_group and document.data.get("command") is not None):
                 hint = " A Hydra group and its keys can both be set for a 'command'." if is_group else ""
                 raise _given_twice(entry, outer, document, hint)
@@ -141,6 +164,16 @@ def _check_overlaps(section: dict[str, Any], path: str, constants: list[Entry], 
 def _given_twice(entry: Entry, other: Entry, document: Document, hint: str = "") -> InputError:
     also = f"{other.path} ({document.place(other.path)})"
     return document.error(entry.path, f"this path is given twice, also as {also}. Keep one.{hint}")
+
+
+def _inside_a_block(entry: Entry, block: Entry, document: Document) -> InputError:
+    (options,) = block.written.values()
+    cases = [dict(leaves({block.key: option})) for option in options]
+    return document.error(
+        entry.path,
+        f"each option of {block.path} ({document.place(block.path)}) is the whole of {block.key}. "
+        f"To search only some of its keys, write {block.key}: {inline({'cases': cases})}",
+    )
 
 
 def _hidden(value: Any, path: str) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from seedrace.errors import InputError
-from seedrace.config import wandb
+from seedrace.config import other_formats, wandb
 from seedrace.config.document import MAX_BYTES, Document, parse
 from seedrace.config.loading import load_sweep
 from seedrace.config.writing import sweep_text
@@ -16,6 +16,8 @@ def convert_sweep(source: Path, name: str | None, folder: Path) -> tuple[Path, l
     """(the file that was written in `folder`, what to check in it)."""
     source = source.expanduser()
     document = parse(read_text(source, limit_bytes=MAX_BYTES), str(source))
+    if isinstance(document.data, dict) and "parameters" not in document.data:
+        _, document.data = next(other_formats.blocks_with("parameters", document), ("", document.data))
     _locate_program(document, source.parent, folder)
     converted = wandb.convert(document)
     try:
