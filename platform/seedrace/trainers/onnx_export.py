@@ -4,7 +4,7 @@ import inspect
 import logging
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,3 +70,12 @@ def checked_difference(actual: ArrayLike, expected: ArrayLike, path: Path) -> fl
             f"{path.name} differs from the policy by {difference:.2g}, so it is not exported."
         )
     return difference
+
+
+def spans(sizes: Iterable[tuple[str, int]]) -> list[dict[str, Any]]:
+    """Where each named part lies in a vector that joins them in this order."""
+    listed, start = [], 0
+    for name, size in sizes:
+        listed.append({"name": name, "start": start, "size": int(size)})
+        start += int(size)
+    return listed

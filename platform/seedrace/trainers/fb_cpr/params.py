@@ -18,9 +18,10 @@ from pydantic import (
     model_validator,
 )
 
+from seedrace.config.validation_errors import first_problem
 from seedrace.envs.g1.joints import JOINT_ORDERS, JOINTS
+from seedrace.errors import ParamError
 from seedrace.trainers.fb_cpr.settings import AgentSettings
-from seedrace.trainers.fb_cpr.validation import explained
 
 MAX_EVALUATIONS = 16
 
@@ -225,7 +226,7 @@ class Params(_Block):
         try:
             params = handler(data)
         except ValidationError as error:
-            raise explained(error, cls) from None
+            raise ParamError(*first_problem(error, cls)) from None
         if isinstance(data, Mapping):
             params._given = copy.deepcopy(dict(data))
         return params

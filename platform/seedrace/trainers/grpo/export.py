@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from seedrace.envs.batch import Batch
 from seedrace.trainers.grpo import samples, saving
 from seedrace.trainers.grpo.policy import Policy
 from seedrace.trainers.grpo.seeding import evaluation_seeds
-from seedrace.trainers.onnx_export import export_onnx
+from seedrace.trainers.onnx_export import export_onnx, spans
 
 
 def export(policy: Policy, batch: Batch, folder: Path) -> dict[str, Any]:
@@ -24,7 +23,7 @@ def export(policy: Policy, batch: Batch, folder: Path) -> dict[str, Any]:
     vectors = [
         span | {"input": name}
         for name in inputs.vectors
-        for span in _spans({part: math.prod(batch.shapes[part]) for part in inputs.sources[name]})
+        for span in spans((part, math.prod(batch.shapes[part])) for part in inputs.sources[name])
     ]
     images = [
         {"name": inputs.sources[name][0], "input": name, "shape": list(inputs.shapes[name]), "dtype": "uint8"}
@@ -33,14 +32,6 @@ def export(policy: Policy, batch: Batch, folder: Path) -> dict[str, Any]:
     return export_onnx(policy, examples, "actions", folder / "policy.onnx") | {
         "observation_layout": vectors,
         "images": images,
-        "action_layout": _spans(batch.action_layout),
+        "action_layout": spans(batch.action_layout.items()),
         "execute": policy.execute,
     }
-
-
-def _spans(sizes: Mapping[str, int]) -> list[dict[str, Any]]:
-    ends = np.cumsum(list(sizes.values())).tolist()
-    return [
-        {"name": name, "start": end - size, "size": size}
-        for (name, size), end in zip(sizes.items(), ends, strict=True)
-    ]

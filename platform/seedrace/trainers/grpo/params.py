@@ -1,7 +1,7 @@
 """The `params` of a GRPO sweep. docs/grpo.md has the same in a table."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     field_validator,
 )
 
+from seedrace.config.keys import leaves
 from seedrace.config.units import Size
 from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE
 
@@ -73,14 +74,6 @@ class Rollouts(_Closed):
     """Which training episodes to store."""
     max_size: Annotated[Size, Field(gt=0)] = 100 * 2**20
     """Disk space for one run, such as `20MiB`. The oldest iterations go first."""
-
-
-def _leaves(tree: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", [str(part) for part in (value if isinstance(value, list) else [value])]
 
 
 class GrpoParams(_Closed):
@@ -159,7 +152,10 @@ class GrpoParams(_Closed):
     @classmethod
     def _dotted(cls, value: Any) -> Any:
         """A sweep file nests a name such as observation.state, and may give one part without a list."""
-        return dict(sorted(_leaves(value))) if isinstance(value, dict) else value
+        if not isinstance(value, dict):
+            return value
+        listed = {name: parts if isinstance(parts, list) else [parts] for name, parts in leaves(value)}
+        return {name: [str(part) for part in listed[name]] for name in sorted(listed)}
 
     @field_validator("noise", mode="wrap")
     @classmethod

@@ -9,7 +9,7 @@ import torch
 from tensordict import TensorDict
 
 from seedrace.trainers.isaaclab_ppo.simulation import Simulation
-from seedrace.trainers.onnx_export import checked_difference, export_onnx, open_onnx
+from seedrace.trainers.onnx_export import checked_difference, export_onnx, open_onnx, spans
 
 _PROBES = 4
 
@@ -94,17 +94,9 @@ def _layout(policy: Any, simulation: Simulation) -> dict[str, Any]:
     if manager := getattr(core, "action_manager", None):
         acted = list(zip(manager.active_terms, manager.action_term_dim, strict=True))
     return {
-        "observations": _stretches(observed),
-        "actions": _stretches(acted),
+        "observations": spans(observed),
+        "actions": spans(acted),
         "joints": {name: list(robot.joint_names) for name, robot in core.scene.articulations.items()},
         "clip_actions": env.clip_actions,
         "step_seconds": core.step_dt,
     }
-
-
-def _stretches(sizes: list[tuple[str, int]]) -> list[dict[str, Any]]:
-    stretches, start = [], 0
-    for name, size in sizes:
-        stretches.append({"name": name, "start": start, "size": int(size)})
-        start += int(size)
-    return stretches
