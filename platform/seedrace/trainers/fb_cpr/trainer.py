@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from seedrace.config.document import Document
 from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.checks import check
 from seedrace.trainers.fb_cpr.config import as_published, resolve
@@ -204,7 +205,7 @@ class FbCprTrainer:
         config, weights, sample = checkpoint.read_parts(manifest_in(folder), "config", "policy", "sample")
         path = self._params.train_config
         if path and not self._run.locate(path).is_file():
-            self.config = resolve(self._params, Published(folder / MANIFEST, config, places={}))
+            self.config = resolve(self._params, Published(config, Document(config, str(folder / MANIFEST))))
         self._stop_training()
         self.policy = load_policy(self.config, self.environment, weights, self._run.device)
         self._saved_sample = {name: values.numpy() for name, values in sample.items()}
