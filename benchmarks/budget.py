@@ -4,20 +4,18 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import optuna
 from curves import TRAINED_SEEDS, Table, arguments, scores
+from simulated import new_state
 
 import seedrace
-from seedrace.config.sweep import Sweep
-from seedrace.config.tpe import propose
-from seedrace.race import scheduling
+from seedrace.execution.simulation import Simulation
 from seedrace.race.features import features
-from seedrace.race.model import Model
-from seedrace.race.standings import standings
-from seedrace.race.state import RaceState
+from seedrace.race.rank import standings
+from seedrace.race.runs import Run
+from seedrace.race.samplers.gaussian_process import Model
 
 WORKERS = 4
 GRID_DRAWS, TPE_DRAWS = 10, 0.2
@@ -76,26 +74,17 @@ def optuna_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) ->
 
 
 def own_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple[int, float]:
-    nearest, length, chosen, busy = Nearest(params), returns.shape[2], {}, []
+    nearest, length, chosen = Nearest(params), returns.shape[2], {}
     search = {key: {"uniform": [0, 1]} for key in nearest.keys}
-    keys = {"search": search, "sampler_seed": seed} | TPE_SWEEPS[runs]
-    sweep = Sweep(name="tpe", trainer="none", iterations=length, sampler="tpe", **keys)
-    race, points = RaceState(sweep.rules), sweep.draw()
-    while not scheduling.is_over(race):
-        busy = [run for run in busy if run.state == "running"]
-        for run in list(islice(scheduling.wanted(race), WORKERS - len(busy))):
-            if run.config not in chosen:
-                points[run.config] = propose(sweep.space, race, points, run.config, seed)
-                chosen[run.config] = nearest.take(points[run.config])
-            race.start(run, run.iteration)
-            busy.append(run)
-        for run in busy:
-            race.report(run, run.iteration + 1, returns[chosen[run.config], run.seed, run.iteration])
-            if run.iteration == scheduling.target(race, run):
-                race.release(run, "finished" if run.iteration == length else "pending")
-                for decision in scheduling.decisions(race, race.configs[run.config]):
-                    race.apply(decision)
-    return chosen[standings(race).ranking[0].index], race.usage.iterations / length
+    state = new_state(iterations=length, sampler="tpe", search=search, sampler_seed=seed, **TPE_SWEEPS[runs])
+
+    def curve(run: Run, iteration: int) -> float:
+        if run.config not in chosen:
+            chosen[run.config] = nearest.take(state.point_of(run))
+        return returns.item(chosen[run.config], run.seed, iteration - 1)
+
+    Simulation(state, curve, WORKERS).run()
+    return chosen[standings(state).ranking[0].index], state.usage.iterations / length
 
 
 def measure(rule: Rule, tables: list[Table], draws: int) -> str:
@@ -117,7 +106,7 @@ def seconds_to_choose(tried: int = 500, candidates: int = 2000, params: int = 12
     generator = np.random.default_rng(0)
     points = [dict(enumerate(row)) for row in generator.random((candidates, params)).tolist()]
     began = time.process_time()
-    Model(points).best_first(dict(enumerate(generator.random(tried))), range(tried, candidates))
+    Model(points).best(dict(enumerate(generator.random(tried))), range(tried, candidates))
     return time.process_time() - began
 
 

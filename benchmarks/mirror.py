@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from seedrace.config.sweep import Sweep
+from seedrace.race.events import Released, Reported, Session, Started
 from seedrace.results.stored import read_link
-from seedrace.storage.events import Released, Reported, Session, Started
 from seedrace.storage.folder import start_folder
 from seedrace.storage.header import Header, read_header
 from seedrace.storage.journal import JournalWriter

@@ -9,12 +9,11 @@ import math
 from typing import Any
 
 import numpy as np
+from simulated import new_state
 
-from seedrace.config.loading import load_sweep
-from seedrace.config.tpe import propose
-from seedrace.race import scheduling
-from seedrace.race.standings import standings
-from seedrace.race.state import RaceState
+from seedrace.execution.simulation import Simulation
+from seedrace.race.rank import standings
+from seedrace.race.runs import Run
 
 ITERATIONS = 10
 SEARCH = {
@@ -37,25 +36,17 @@ def quality(point: dict[str, Any]) -> float:
 
 def race(sampler: str, samples: int, seed: int) -> tuple[float, int]:
     """(the leader's regret, the iterations used), on one worker."""
-    keys = {"search": SEARCH, "samples": samples, "sampler": sampler, "sampler_seed": seed}
-    sweep = load_sweep({"trainer": "none", "iterations": ITERATIONS, **keys}).sweep
-    race, points, used = RaceState(sweep.rules), sweep.draw(), 0
-    while not scheduling.is_over(race):
-        run = next(scheduling.wanted(race))
-        if sampler == "tpe" and run.config in race.unstarted:
-            points[run.config] = propose(sweep.space, race, points, run.config, seed)
-        race.start(run, run.iteration)
-        diverges = points[run.config]["rate"] > 0.03
+    state = new_state(
+        iterations=ITERATIONS, search=SEARCH, samples=samples, sampler=sampler, sampler_seed=seed
+    )
+
+    def curve(run: Run, iteration: int) -> float:
+        point = state.point_of(run)
         luck = np.random.default_rng([seed, run.config, run.seed]).normal(0, 0.1)
-        for iteration in range(run.iteration + 1, 2 if diverges else scheduling.target(race, run) + 1):
-            race.report(run, iteration, (quality(points[run.config]) + luck) * iteration / ITERATIONS)
-            used += 1
-        race.release(
-            run, "diverged" if diverges else "finished" if run.iteration == ITERATIONS else "pending"
-        )
-        for decision in scheduling.decisions(race, race.configs[run.config]):
-            race.apply(decision)
-    return 1 - quality(points[standings(race).ranking[0].index]), used
+        return math.nan if point["rate"] > 0.03 else (quality(point) + luck) * iteration / ITERATIONS
+
+    Simulation(state, curve, workers=1).run()
+    return 1 - quality(standings(state).ranking[0].params), state.usage.iterations
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ SIZES = ((100, 20), (1000, 20), (4, 1000), (4, 10_000))
 
 
 def measure(configs: int, iterations: int, folder: Path) -> None:
-    import seedrace.tune.driver  # Ray's import is not counted.
+    import seedrace.tune.launcher  # Ray's import is not counted.
 
     sweep = {
         "trainer": "sleeper:Sleeper",
@@ -26,8 +26,7 @@ def measure(configs: int, iterations: int, folder: Path) -> None:
         "samples": configs,
         "params": {"sleep": 0},
     }
-    # With no MLflow to reach, the mirror leaves the cores to the race.
-    sweep |= {"search": {"quality": {"uniform": [0, 1]}}, "tracking": {"uri": "none://"}}
+    sweep |= {"search": {"quality": {"uniform": [0, 1]}}, "tracking": False}
     began = time.process_time()
     reports = seedrace.run(sweep, folder, progress=False).compute.iterations
     cpu = time.process_time() - began

@@ -4,7 +4,7 @@ import numpy as np
 from curves import Table, arguments, scores
 
 import seedrace
-from seedrace.race.rules import SETTLING_SEEDS
+from seedrace.config.rules import SETTLING_SEEDS
 
 WORKERS, CONFIGS = 4, 16
 

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 from seedrace import offline
+from seedrace.sweeps import launching
+from tests.support.local import locally
 from tests.support.servers import ray_head
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -23,6 +25,12 @@ def test_data():
     if not (folder := os.environ.get("SEEDRACE_TEST_DATA")):
         pytest.skip("SEEDRACE_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def local(monkeypatch):
+    """`seedrace.run` and `seedrace.extend` train in this process, with no Ray."""
+    monkeypatch.setattr(launching, "on_ray", locally)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, Swe
 
 if TYPE_CHECKING:
     from seedrace.comparison.comparing import compare
-    from seedrace.race.replay import Replay, replay
+    from seedrace.execution.replay import Replay, replay
     from seedrace.results.model import ConfigResult, Ranking, Result, RunResult
     from seedrace.sweeps.planning import check
     from seedrace.sweeps.running import extend, load, run
@@ -45,7 +45,7 @@ _LAZY = {
     "comparison.comparing": ("compare",),
     "sweeps.planning": ("check",),
     "sweeps.running": ("extend", "load", "run"),
-    "race.replay": ("Replay", "replay"),
+    "execution.replay": ("Replay", "replay"),
     "results.model": ("ConfigResult", "Ranking", "Result", "RunResult"),
 }
 

@@ -32,7 +32,7 @@ def test_its_file_still_resumes_it_by_its_own_metric(tmp_path):
     record = open_record(store, planned)
     assert (planned.sweep.metric, record.metric) == ("Train/mean_reward", "Metrics/success_rate")
     assert as_it_began(record, planned).metric == "Metrics/success_rate"  # As the workers get it.
-    assert record.race.run(0, 0).iteration == 4
+    assert record.run(0, 0).iteration == 4
 
 
 def test_its_checkpoint_trains_on_at_the_rate_that_the_schedule_had_reached(tmp_path):

@@ -31,7 +31,6 @@ def test_a_tolerance_raises_the_default_of_seeds():
         ({"budget": 2, "across": {"env": ["a", "b", "c"]}}, "Give at least 3"),
         ({"budget": True}, "a number of full runs, as 40, or a wall time"),
         ({"budget": -3}, "a number of full runs"),
-        ({"budget": 9, "sampler": "tpe"}, "a model of its own"),
         ({"tolerance": "small"}, "not a tolerance"),
         ({"across": ["a", "b"]}, "name the param and list its values"),
         ({"across": {"env": ["a", "a"]}}, "lists a task twice"),

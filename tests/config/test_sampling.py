@@ -1,16 +1,9 @@
 import math
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from optuna.trial import TrialState
 
-from seedrace.config import tpe
-from seedrace.config.axis import Axis, distinct
-from seedrace.config.space import cells, count, draw, parse_space
-from seedrace.race.decisions import Judged, PutOut
-from seedrace.race.rules import Asha, Rules
-from seedrace.race.state import RaceState
+from seedrace.config.axis import Axis
+from seedrace.config.space import draw, parse_space
 
 AXES = {
     "rate": Axis("loguniform", [1e-4, 1.0]),
@@ -39,40 +32,6 @@ def test_rounding_keeps_a_narrow_range_apart():
         len({str(config) for config in draw({"gamma": Axis("uniform", [0.9999, 0.99999])}, 16, "sobol", 0)})
         == 16
     )
-
-
-def finish(race, index, scores):
-    for run, score in zip(race.configs[index].runs, scores, strict=True):
-        race.start(run, 0)
-        race.report(run, 10, score)
-        race.release(run, "finished")
-
-
-def test_tpe_hears_once_of_each_config_and_honestly():
-    race = RaceState(Rules.of(4, 10, [0, 1], Asha()))
-    finish(race, 0, [1, 3])
-    race.apply(Judged(1, 5, score=0.5, bar=1, cut=True))
-    finish(race, 2, [9, 9])
-    race.apply(PutOut(2, cut_runs=True))
-    told = [tpe.observation(race, config, {}, {}) for config in race.configs]
-    assert [(trial.state, trial.value, trial.intermediate_values) for trial in told] == [
-        (TrialState.COMPLETE, 2, {}),
-        (TrialState.PRUNED, None, {5: 0.5}),
-        (TrialState.PRUNED, None, {}),
-        (TrialState.RUNNING, None, {}),
-    ]
-
-
-def test_tpe_closes_in_and_keeps_its_grid_cell():
-    points = draw(AXES, 20, "tpe", 0)
-    race, errors = RaceState(Rules.of(len(points), 10, [0], None)), []
-    for index in race.rules.order:
-        point = tpe.propose(AXES, race, points, index, 0)
-        assert point["layers"] == points[index]["layers"]
-        points[index] = point
-        errors.append(abs(math.log10(point["rate"]) + 3))
-        finish(race, index, [-errors[-1]])
-    assert sum(errors[-10:]) / 10 < 0.6  # Draws that ignore the results are off by 1.25 decades.
 
 
 def values_of(written, samples=256, sampler="sobol"):
@@ -123,51 +82,3 @@ def test_more_samples_and_more_cases_keep_the_configs_that_there_were():
     assert all(config in many for config in few)
     assert [config["lr"] for config in few[::2]] == [config["lr"] for config in few[1::2]]
     assert all(("momentum" in config) == (config["optimiser"] == "sgd") for config in many)
-
-
-SEARCHES = st.sampled_from(
-    [
-        1,
-        {"grid": [1, 2]},
-        {"choice": [1, 2, 2.0, 3]},
-        {"choice": [[1], {"a*": 1}, None]},
-        {"randint": [1, 3]},
-        {"lograndint": [1, 9]},
-        {"qrandint": [2, 8, 2]},
-        {"quniform": [0, 1, 0.25]},
-        {"logit": [0.5, 0.99]},
-    ]
-)
-CASE = st.dictionaries(st.sampled_from("ab"), SEARCHES)
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.lists(CASE, min_size=1, max_size=3), SEARCHES, st.sampled_from(["random", "tpe"]), st.booleans())
-def test_no_config_comes_twice_or_from_outside_the_space(cases, outer, sampler, knows_proposed):
-    space = parse_space({"c": outer, "label": {"cases": cases}}, {})
-    points = draw(space, 6, sampler, 0)
-    assert 0 < len(points) <= count(space, 6)
-    race, proposed = RaceState(Rules.of(len(points), 10, [0], None)), set()
-    for index in race.rules.order if sampler == "tpe" else ():
-        points[index] = tpe.propose(space, race, points, index, 0, proposed if knows_proposed else None)
-        proposed.add(index)
-        finish(race, index, [len(repr(points[index]))])
-    assert len(distinct(points)) == len(points)
-    assert all(any(cell.holds(point) for cell in cells(space)) for point in points)
-
-
-def tpe_in_a_bowl(seed):
-    space = {"batch": Axis("choice", [2**n for n in range(4, 11)]), "depth": Axis("choice", [0, 1, 2, 3, 4])}
-    points = draw(space, 16, "tpe", seed)
-    race, proposed = RaceState(Rules.of(16, 10, [0], None)), set()
-    for index in race.rules.order:
-        point = points[index] = tpe.propose(space, race, points, index, seed, proposed)
-        proposed.add(index)
-        finish(race, index, [-abs(math.log2(point["batch"] / 128)) - 2 * abs(point["depth"] - 2)])
-    return points
-
-
-def test_tpe_finds_the_best_of_35_in_16_different_configs():
-    sweeps = [tpe_in_a_bowl(seed) for seed in range(12)]
-    assert all(len(distinct(points)) == 16 for points in sweeps)
-    assert sum({"batch": 128, "depth": 2} in points for points in sweeps) >= 10  # By chance, 5.5.

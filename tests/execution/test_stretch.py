@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import seedrace
-from seedrace.race.decisions import Reopened
+from seedrace.race.events import Reopened
 from seedrace.trainers.interface import Interrupted
 from tests.support.sessions import InProcess
 from toys import Toy
@@ -135,7 +135,7 @@ def test_an_exception_fails_its_own_run_once_and_is_logged(tmp_path, capfd, meth
     session = InProcess(tmp_path, trainer=type("Raises", (Toy,), {method: raises}), **TWO)
     with capfd.disabled():
         runs = runs_of(session.run())
-    assert runs["c00-s0"].state == "finished" and not session.coordinator.error
+    assert runs["c00-s0"].state == "finished" and not session.controller.error
     assert runs["c01-s0"].failure.startswith("exception") and words in runs["c01-s0"].failure
     assert (tmp_path / "runs/c01-s0/output.log").read_text().count("Traceback") == 1
 
@@ -154,7 +154,7 @@ def test_names_that_are_not_utf_8_are_recorded(tmp_path):
 
 def stopped_early(folder, **keys):
     session = InProcess(folder, **keys)
-    session.train(session.suggest(), after_step=lambda: setattr(session.coordinator, "stopping", True))
+    session.train(session.suggest(), after_step=lambda: setattr(session.controller, "stopping", True))
     return session.result()
 
 
@@ -172,8 +172,8 @@ def test_a_run_that_cannot_be_restored_stops_the_sweep_and_stays_in_the_race(tmp
     broken.append(True)
     session = InProcess(tmp_path, **keys)
     assert "out" not in {config.state for config in session.run().configs}
-    assert "cannot go on from its checkpoint" in str(session.coordinator.error)
-    assert "a field was renamed" in str(session.coordinator.error)
+    assert "cannot go on from its checkpoint" in str(session.controller.error)
+    assert "a field was renamed" in str(session.controller.error)
     broken.clear()
     result = InProcess(tmp_path, **keys).run()
     assert (result.leader, result.compute.iterations) == ("c01", 20)

@@ -10,7 +10,7 @@ from seedrace.cli.policies import leader
 from seedrace.cli.progress import notices_shown, printing_hidden
 from seedrace.config.loading import load_sweep
 from seedrace.policies.actions import Choice, evaluate, export
-from seedrace.storage.state import SweepRecord
+from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
 from seedrace.trainers.interface import Notice
 from tests.support.sessions import InProcess
@@ -53,12 +53,12 @@ def test_a_wrong_flag_is_refused_before_a_trainer_is_built(built, setting, devic
 @pytest.fixture
 def of_a_command(monkeypatch, tmp_path):
     """The stored sweep, as if a script had trained it."""
-    record = SweepRecord.read(Store(FINISHED))
+    record = read_state(Store(FINISHED))
     script = {"trainer": "command", "command": "python ppo.py {flags}", "steps": 600}
     record.sweep = record.sweep.model_copy(update=script)
-    for log in record.logs.values():
+    for log in record.started_runs:
         log.checkpoints.clear()
-    monkeypatch.setattr(SweepRecord, "read", lambda store: record)
+    monkeypatch.setattr("seedrace.policies.choice.read_state", lambda store: record)
     return Choice(Store(tmp_path / "sweep"), None)
 
 

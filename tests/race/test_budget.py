@@ -7,11 +7,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import seedrace
-from seedrace.race import budget, scheduling
-from seedrace.race.decisions import Chosen, Reopened
-from seedrace.race.model import Model
-from seedrace.race.rules import Budget, Rules, Seeds, parse_asha
-from seedrace.storage.events import CODEC, REUSED, Reported, Started
+from seedrace.config.rules import Budget, Rules, Seeds, parse_asha
+from seedrace.execution.failures import of_no_result
+from seedrace.race import budget
+from seedrace.race.events import REUSED, Reopened, Reported, Started
+from seedrace.race.race import Race
+from seedrace.race.samplers.gaussian_process import Model
+from seedrace.storage.journal import CODEC
 from tests.support.raced import EPOCH, Journalled, drive, learning, race
 
 SEARCH = {"lr": {"loguniform": [1e-6, 1]}, "idle": {"uniform": [0, 1]}}
@@ -107,12 +109,28 @@ def test_workers_are_kept_busy():
 
 def test_a_candidate_counts_from_when_it_is_claimed():
     _, record = race(search=SEARCH, budget=3, until=0, state="running")
-    wanted = list(scheduling.wanted(record.race))
-    assert len(wanted) == 5
-    for run in wanted:
-        assert scheduling.claim(record.race, run) == [Chosen(run.config)]
-        record.apply(Chosen(run.config))
-    assert budget.room(record.race) == 0 and list(scheduling.wanted(record.race)) == wanted
+    the_race = Race(record)
+    for _ in range(5):
+        (chosen,) = the_race.new_config()
+        record.apply(chosen)
+    assert the_race.new_config() == [] and len(list(the_race.ready_runs())) == 5
+
+
+def test_a_budget_too_short_for_any_score_says_so():
+    _, record = race(search=SEARCH, budget="3s", warm_up=10)
+    assert "ran out before any run reported return" in str(of_no_result(record))
+
+
+@pytest.mark.parametrize("sampler", ["random", "sobol", "tpe"])
+def test_a_budget_works_with_every_sampler(sampler):
+    result, record = race(search=SEARCH, budget=20, sampler=sampler, workers=1)
+    errors = [
+        abs(math.log10(record.configs[e.config].params["lr"]) + 3)
+        for e in record.events
+        if e.kind == "chosen"
+    ]
+    assert result.compute.iterations <= 200 and result.config(result.leader).score > 90
+    assert np.mean(errors[-10:]) < 0.9  # Draws that ignore the scores are off by 1.5 decades.
 
 
 def test_a_waiting_config_stands_in_when_the_best_go_out():
@@ -154,7 +172,7 @@ def test_a_sweep_that_is_killed_at_any_time_ends_as_if_it_had_not_been(can_pause
 @pytest.mark.parametrize(("workers", "can_pause"), [(1, True), (4, True), (4, False), (8, True)])
 def test_wall_time_is_mostly_used_and_ends_with_seeds_for_the_best(workers, can_pause):
     result, record = race(search=SEARCH, samples=400, budget="2m", workers=workers, can_pause=can_pause)
-    assert 80 <= record.events[-1].time - EPOCH <= 120 and not record.race.expired
+    assert 80 <= record.events[-1].time - EPOCH <= 120 and not record.expired
     assert result.config(result.leader).seeds >= 2
 
 
@@ -162,12 +180,12 @@ def test_wall_time_counts_every_driver_and_not_the_time_between():
     _, record = race(search=SEARCH, budget="100s", until=30, state="stopped")
     record.events[-1] = Started((0, 0), 0, EPOCH + 5000, "the next driver begins here")
     drive(record, until=20, state="stopped")
-    assert record.race.usage.seconds == 50
+    assert record.usage.seconds == 50
 
 
 def test_wall_time_too_short_for_a_run_ends_on_time_with_a_leader():
     result, record = race(search=SEARCH, budget="3s", workers=4)
-    assert record.events[-1].time - EPOCH == 3 and record.has_finished_run
+    assert record.events[-1].time - EPOCH == 3 and of_no_result(record) is None
     assert result.leader and "ran out before any config finished" in result.warnings[0]
 
 
@@ -175,13 +193,13 @@ def test_reused_iterations_are_free():
     _, record = race(search=SEARCH, budget=3, until=0, state="running")
     record.apply(Started((0, 0), 0, EPOCH, REUSED))
     record.apply(Reported((0, 0), 5, EPOCH, {"return": 1.0}))
-    assert budget.room(record.race) == 5
+    assert Race(record).allowance.room() == 5
 
 
 def test_candidates_that_failed_for_free_do_not_all_come_back():
     _, record = race(lambda *_: math.nan, search=SEARCH, budget=5, state="failed")
-    out = [Reopened(config.index) for config in record.race.configs if config.out]
-    for config in record.race.tried:  # As if they had failed before their first report.
+    out = [Reopened(config.index) for config in record.configs if config.out]
+    for config in record.entered:  # As if they had failed before their first report.
         record.apply(Started((config.index, 0), 0, EPOCH, "cpu"))
     result = drive(record, opening=out)
     assert len(out) > 30 and result.compute.iterations <= 50 and result.leader

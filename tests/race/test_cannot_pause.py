@@ -1,8 +1,8 @@
 import pytest
 
-from seedrace.race import scheduling
+from seedrace.race.events import Released, Started
+from seedrace.race.race import Race
 from seedrace.results.summary import summarise
-from seedrace.storage.events import Released, Started
 from seedrace.storage.store import Store
 from tests.support.raced import EPOCH, race
 
@@ -14,9 +14,9 @@ RUNGS = {"rungs": [0.3, 0.6], "protect": 2}
 def test_a_config_is_judged_by_its_scores_at_the_rung_however_far_its_runs_are(workers):
     paused, paused_record = race(search=SEARCH, asha=RUNGS, workers=workers)
     result, record = race(search=SEARCH, asha=RUNGS, workers=workers, can_pause=False)
-    assert [c.judged for c in record.race.configs] == [c.judged for c in paused_record.race.configs]
+    assert [c.judged for c in record.configs] == [c.judged for c in paused_record.configs]
     assert [(c.id, c.score) for c in result.configs] == [(c.id, c.score) for c in paused.configs]
-    assert all(len(log.spans) <= 1 for log in record.logs.values())
+    assert all(len(log.spans) <= 1 for log in record.started_runs)
 
 
 def test_the_last_run_to_arrive_is_ended_at_the_rung():
@@ -27,9 +27,9 @@ def test_the_last_run_to_arrive_is_ended_at_the_rung():
 
 def test_a_run_that_started_again_is_named():
     result, record = race(search=SEARCH, workers=1, can_pause=False, until=7, state="running")
-    (key,) = (key for key, log in record.logs.items() if log.held)
-    run = record.race.run(*key)
+    (run,) = record.held
+    key = run.key
     record.apply(Released(key, "pending", EPOCH))
-    assert scheduling.is_ready(record.race, run) and not result.notes
+    assert Race(record).is_ready(run) and not result.notes
     record.apply(Started(key, 0, EPOCH, "cpu"))
-    assert f"{record.run_id(run)} started again" in summarise(record, Store("/sweeps/demo")).notes[0]
+    assert f"{run.id} started again" in summarise(record, Store("/sweeps/demo")).notes[0]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from seedrace.race.decisions import Reopened
+from seedrace.race.events import Added, Reopened
 from tests.support.raced import drive, race
 
 GRID = {"x": {"grid": list(range(8))}}
@@ -28,6 +28,19 @@ def test_the_best_config_went_out_and_wins_on_its_second_try(keys):
     result = drive(record, sound, opening=[Reopened(7)], can_pause=keys.get("can_pause", True))
     assert (result.leader, result.verdict, result.evidence.looks) == ("c07", "winner", 2)
     assert not result.warnings
+
+
+@pytest.mark.parametrize("keys", [{}, {"tolerance": 1}, {"budget": 12}, {"sampler": "tpe"}])
+def test_a_config_joins_a_finished_sweep_and_wins_it(keys):
+    _, record = race(sound, search=GRID, **keys)
+    result = drive(record, sound, opening=[Added({"x": 9})])
+    assert (result.leader, result.verdict, result.evidence.looks) == ("c08", "winner", 2)
+
+
+def test_the_hundred_and_first_config_renames_no_other():
+    first, record = race(sound, search={"x": {"grid": list(range(100))}}, iterations=2, seeds=1)
+    result = drive(record, sound, opening=[Added({"x": -1})])
+    assert [config.id for config in result.configs] == [*(config.id for config in first.configs), "c100"]
 
 
 def test_a_poor_config_is_dropped_on_its_second_try_and_nothing_else_trains():

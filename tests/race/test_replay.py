@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seedrace
-from seedrace.race.rules import Rules, Seeds
+from seedrace.config.rules import Rules, Seeds
 
 
 def ladder(qualities, seeds=5, reports=10):

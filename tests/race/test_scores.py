@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seedrace.race.rules import Asha, Rules, Seeds
+from seedrace.config.rules import Asha, Rules, Seeds
 from seedrace.race.scores import cutoff, smoothed
 from seedrace.race.trend import trend
 

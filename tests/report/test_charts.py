@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seedrace.race.runs import Curve
+from seedrace.race.runs import Curve, Span
 from seedrace.report.charts.colours import tones_of
 from seedrace.report.charts.curves import band_of, curves_chart
 from seedrace.report.charts.params import params_chart
 from seedrace.report.charts.scales import Scale
 from seedrace.report.charts.timeline import timeline_chart
-from seedrace.storage.state import Span
 from tests.support.raced import race
 
 
@@ -118,7 +117,7 @@ def test_a_leader_at_the_edge_of_a_grid_is_pointed_out(grid, edge):
 def test_runs_that_overlap_get_lanes_and_a_night_is_left_out():
     _, record = race(seeds=3)
     for index, (start, end) in enumerate([(0, 60), (30, 50), (40_000, 40_040)]):
-        record.logs[0, index].spans = [Span("gpu", start, end)]
+        record.run(0, index).spans = [Span("gpu", start, end)]
     timeline = timeline_chart(record)
     bars = [(bar.lane, bar.x, bar.width) for bar in timeline.devices[0].bars]
     assert (bars, timeline.pauses, timeline.seconds) == ([(0, 0, 60), (1, 30, 20), (0, 60, 40)], [60], 100)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seedrace.race.events import Failure
 from seedrace.report.html import render_html
 from seedrace.results.model import MlflowLink
-from seedrace.storage.events import Failure
 from tests.support.raced import learning, race
 
 GRID = {"lr": {"grid": [1e-4, 1e-3, 1e-1]}}
@@ -153,7 +153,7 @@ def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(browser, tmp_path
         failure=Failure("exception", MARKUP, MARKUP),
     )
     result.warnings.append(MARKUP)
-    record.logs[0, 0].spans[0].device = record.header.commit = MARKUP
+    record.run(0, 0).spans[0].device = record.header.commit = MARKUP
     file = tmp_path / "report.html"
     file.write_text(render_html(result, record), encoding="utf-8")
 

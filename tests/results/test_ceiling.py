@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from seedrace.race.standings import standings
+from seedrace.race.rank import standings
 from seedrace.results.ceiling import ceiling, ceiling_warnings
-from seedrace.storage.state import SweepRecord
+from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
 
 STORED = Path(__file__).parents[1] / "compatibility/format-1"
@@ -29,8 +29,8 @@ def test_a_ceiling_is_a_limit_that_every_finalist_sits_at(windows, is_rate, limi
 
 def test_a_sweep_ranked_by_a_saturated_rate_is_warned_of():
     def warned(name):
-        record = SweepRecord.read(Store(STORED / name))
-        return list(ceiling_warnings(record, standings(record.race).finalists))
+        record = read_state(Store(STORED / name))
+        return list(ceiling_warnings(record, standings(record).finalists))
 
     assert ["ceiling of Metrics/success_rate (1)" in warning for warning in warned("isaaclab_ppo")] == [True]
     assert warned("finished") == []

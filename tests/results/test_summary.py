@@ -4,8 +4,8 @@ import math
 import pytest
 
 from seedrace.errors import InputError
+from seedrace.race.events import Noted
 from seedrace.results.summary import summarise
-from seedrace.storage.events import Noted
 from seedrace.storage.store import Store
 from seedrace.sweeps.reports import write_report
 from tests.support.raced import learning, race

@@ -186,7 +186,7 @@ def test_a_kill_at_any_moment_is_not_damage(tmp_path):
     assert changes > 20
 
 
-def test_a_released_folder_that_was_killed_opens_and_resumes_as_format_2(tmp_path):
+def test_a_released_folder_that_was_killed_opens_and_resumes_in_the_newest_format(tmp_path):
     shutil.copytree(RELEASED / "halfway", tmp_path, dirs_exist_ok=True)
     store = Store(tmp_path)
     lines = store.read("journal/000001.jsonl").splitlines(keepends=True)
@@ -194,7 +194,7 @@ def test_a_released_folder_that_was_killed_opens_and_resumes_as_format_2(tmp_pat
         store.write("journal/000001.jsonl", b"".join(lines[:kept]))
         assert read_result(store).state == "interrupted"
     drive(store)
-    assert (read_header(store).format, read_result(store).state) == (2, "finished")
+    assert (read_header(store).format, read_result(store).state) == (3, "finished")
     store.write("journal/000001.jsonl", b"".join(lines[:-2]))
     with pytest.raises(DamagedRecord, match=r"000001.jsonl is damaged"):
         read_result(store)

@@ -13,9 +13,9 @@ import pytest
 from filelock import FileLock
 
 import seedrace
+from seedrace.race.events import Reported, Session
 from seedrace.redaction import redact
 from seedrace.storage import checkpoints, journal, lease
-from seedrace.storage.events import Reported, Session
 from seedrace.storage.journal import JournalReader, JournalWriter
 from seedrace.storage.store import StorageError, Store
 from tests.support.recorded import drive, start
@@ -116,10 +116,10 @@ def test_a_checkpoint_that_cannot_be_removed_is_a_warning_until_it_is(store, mon
     with monkeypatch.context() as patched:
         patched.setattr(shutil, "rmtree", as_nfs_does)
         recorder = drive(store)
-    assert recorder.record.state == "finished" and len(store.names("runs/c00-s0/checkpoints")) == 2
-    assert any("c00-s0: Directory not empty" in warning for warning in recorder.record.warnings)
+    assert recorder.state.status == "finished" and len(store.names("runs/c00-s0/checkpoints")) == 2
+    assert any("c00-s0: Directory not empty" in warning for warning in recorder.state.warnings)
     recorder.flush()
-    assert store.names("runs/c00-s0/checkpoints") == ["000004-a"] and not recorder.record.warnings
+    assert store.names("runs/c00-s0/checkpoints") == ["000004-a"] and not recorder.state.warnings
 
 
 def test_a_lock_that_a_dead_machine_holds_is_broken(store, monkeypatch):

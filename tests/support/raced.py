@@ -2,14 +2,14 @@
 
 import math
 import random
-from itertools import chain, islice
+from dataclasses import replace
 
+from seedrace.config.header import Header
 from seedrace.config.sweep import Sweep
-from seedrace.race import scheduling
+from seedrace.execution.simulation import CurveStretch, Simulation
+from seedrace.race.events import Failure, Noted, Released, Reported, Session, Started
+from seedrace.race.state import SweepState
 from seedrace.results.summary import summarise
-from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Session, Started
-from seedrace.storage.header import Header
-from seedrace.storage.state import SweepRecord, key_of
 from seedrace.storage.store import Store
 
 EPOCH = 1_800_000_000.0
@@ -23,7 +23,7 @@ def learning(params, seed, share):
     return (level + luck) * (1 - math.exp(-5 * share))
 
 
-class Journalled(SweepRecord):
+class Journalled(SweepState):
     """Keeps its events, as a journal would."""
 
     def __init__(self, header):
@@ -63,52 +63,46 @@ def drive(
     out="/sweeps/demo",
 ):
     """The result after at most `until` ticks. A tick is a second, and an iteration on each worker."""
-    race, iterations, seats, tick = record.race, record.sweep.iterations, {}, 0
     began = max((event.time for event in record.events if hasattr(event, "time")), default=EPOCH)
+    seats = {}
 
-    def decide(config):
-        for decision in scheduling.decisions(race, config):
-            record.apply(decision)
+    class Dressed(Simulation):
+        """Its runs also send what a real worker adds to a bare curve."""
 
-    def advance(run, now):
-        key, iteration = key_of(run), run.iteration + 1
-        value = curve(record.point_of(run), run.seed, iteration / iterations)
-        provisional = (record.metric,) if iteration <= warm_up else ()
-        record.apply(Reported(key, iteration, now, {record.metric: value, "loss": -0.5}, provisional))
-        if iteration in marks:
-            record.apply(Noted(key, iteration, "mark", marks[iteration]))
-        if not math.isfinite(value):
-            record.apply(Released(key, "diverged", now, failure))
-        elif iteration == scheduling.target(race, run):
-            if can_pause:
-                record.apply(Saved(key, iteration, f"runs/{record.run_id(run)}/{iteration}", 0))
-            record.apply(Released(key, "finished" if iteration == iterations else "pending", now))
-        elif iteration not in race.rules.rungs and not scheduling.is_overdue(race):
-            return
-        decide(race.configs[run.config])
+        def now(self):
+            return began + super().now()
+
+        def open_stretch(self, task, send):
+            return CurveStretch(self, task, lambda event: [send(each) for each in dressed(event)])
+
+        def add(self, event):
+            if isinstance(event, Released) and event.state == "diverged":
+                event = replace(event, failure=failure)
+            super().add(event)
+
+    def dressed(event):
+        match event:
+            case Started():
+                busy = {seats.get(run.key) for run in record.held}
+                seats[event.run] = min(set(range(workers)) - busy)
+                yield replace(event, device=f"node GPU {seats[event.run] // 2}")
+                if not can_pause:
+                    yield Noted(event.run, 0, "cannot_pause", "")
+            case Reported():
+                provisional = (record.metric,) if event.iteration <= warm_up else ()
+                yield replace(event, metrics=event.metrics | {"loss": -0.5}, provisional=provisional)
+                if event.iteration in marks:
+                    yield Noted(event.run, event.iteration, "mark", marks[event.iteration])
+            case _:
+                yield event
+
+    def value(run, iteration):
+        return curve(record.point_of(run), run.seed, iteration / record.sweep.iterations)
 
     for event in (Session("running", began), *opening):
         record.apply(event)
-    for config in race.configs:
-        if config.index not in race.unstarted:
-            decide(config)
-    while not scheduling.is_over(race) and tick < until:
-        seats = {seat: run for seat, run in seats.items() if run.state == "running"}
-        free = [seat for seat in range(workers) if seat not in seats]
-        ready = chain(scheduling.wanted(race), (race.run(*key) for key in scheduling.speculative(race)))
-        for seat, run in zip(free, list(islice(ready, len(free))), strict=False):
-            for decision in scheduling.claim(race, run):
-                record.apply(decision)
-            kept = min(run.iteration, iterations - 1) if can_pause else 0
-            record.apply(Started(key_of(run), kept, began + tick, f"node GPU {seat // 2}"))
-            if not can_pause:
-                record.apply(Noted(key_of(run), 0, "cannot_pause", ""))
-            seats[seat] = run
-        assert seats, "the race is not over, and wants no run"
-        tick += 1
-        for run in seats.values():
-            if run.state == "running" and not scheduling.is_over(race):
-                advance(run, began + tick)
+    simulation = Dressed(record, value, workers, until)
+    simulation.run()
     if state != "running":
-        record.apply(Session(state, began + tick, "Every run failed." if state == "failed" else None))
+        record.apply(Session(state, simulation.now(), "Every run failed." if state == "failed" else None))
     return summarise(record, Store(out))

@@ -1,17 +1,18 @@
 """Sweep folders written by the real recorder and race, with no Ray."""
 
-from contextlib import suppress
+import math
 
+from seedrace.config.header import Header
 from seedrace.config.sweep import Sweep
-from seedrace.race import scheduling
+from seedrace.execution.controller import Controller
+from seedrace.execution.local import LocalLauncher
+from seedrace.race.events import Released, Reported, Saved, Session, Started
 from seedrace.results.stored import write_status
 from seedrace.results.summary import summarise
 from seedrace.storage import checkpoints
-from seedrace.storage.events import Released, Reported, Saved, Session, Started
 from seedrace.storage.folder import start_folder
-from seedrace.storage.header import Header
+from seedrace.storage.journal import read_state
 from seedrace.storage.recorder import Recorder
-from seedrace.storage.state import SweepRecord, key_of
 
 EPOCH = 1_800_000_000.0
 KEYS = {"name": "demo", "trainer": "toys:Toy", "iterations": 4, "metric": "score", "mode": "max", "seeds": 2}
@@ -25,46 +26,48 @@ def start(store, **keys):
     start_folder(store, header)
 
 
-def drive(store, stretches=None, *, others=0):
+def drive(store, stretches=math.inf, *, others=0):
     """One session, as a driver with one worker records it. It ends `stopped` after that many `stretches`."""
-    record = SweepRecord.read(store)
-    recorder, race, done = Recorder(store, record), record.race, 0
+    record = read_state(store)
+    recorder = Recorder(store, record)
 
-    def decide(configs):
-        for config in configs:
-            for decision in scheduling.decisions(race, config):
-                recorder.add(decision)
+    def publish():
         recorder.flush()
         write_status(store, summarise(record, store))
 
+    class WholeStretch:
+        """Trains up to its rung in one step."""
+
+        paused, error, close = False, None, staticmethod(publish)
+
+        def __init__(self, task, send):
+            self.task, self.send = task, send
+
+        def step(self):
+            for event in _trained(store, self.task, record.sweep.iterations, others):
+                self.send(event)
+            self.paused = True
+
     recorder.add(Session("running", EPOCH))
-    decide([config for config in race.configs if config.index not in race.unstarted])
-    with suppress(StopIteration):
-        while done != stretches:
-            run = next(iter(scheduling.wanted(race)))
-            _train(recorder, run, others)
-            decide([race.configs[run.config]])
-            done += 1
-    recorder.add(Session("finished" if scheduling.is_over(race) else "stopped", EPOCH))
-    decide([])
+    controller = Controller(record.sweep, recorder)
+    publish()
+    LocalLauncher(WholeStretch, most_rounds=stretches).run(controller)
+    recorder.add(Session("finished" if controller.race.is_over else "stopped", EPOCH))
+    publish()
     return recorder
 
 
-def _train(recorder, run, others):
-    record, key = recorder.record, key_of(run)
-    saved = record.logs[key].checkpoints
-    first, last = saved[-1].iteration if saved else 0, scheduling.target(record.race, run)
-    recorder.add(Started(key, first, EPOCH + first, "node CPU"))
+def _trained(store, task, iterations, others):
+    first, last = task.checkpoints[-1].iteration if task.checkpoints else 0, task.until
+    yield Started(task.run, first, EPOCH + first, "node CPU")
     for iteration in range(first + 1, last + 1):
-        score = record.points[run.config]["quality"] * iteration + run.seed / 8
+        score = task.params["quality"] * iteration + task.seed / 8
         metrics = {f"other{n}": iteration + n / 4 for n in range(others)} | {"score": score}
-        recorder.add(Reported(key, iteration, EPOCH + iteration, metrics))
-    path = checkpoints.checkpoint_path(record.run_id(run), last, "a")
-    checkpoints.save(recorder.store, path, lambda folder: (folder / "state").write_text(str(last)))
-    recorder.add(Saved(key, last, path, 0))
-    recorder.add(
-        Released(key, "finished" if last == record.sweep.iterations else "pending", EPOCH + last + 0.5)
-    )
+        yield Reported(task.run, iteration, EPOCH + iteration, metrics)
+    path = checkpoints.checkpoint_path(task.run_id, last, "a")
+    checkpoints.save(store, path, lambda folder: (folder / "state").write_text(str(last)))
+    yield Saved(task.run, last, path, 0)
+    yield Released(task.run, "finished" if last == iterations else "pending", EPOCH + last + 0.5)
 
 
 def outcome(result):

@@ -1,14 +1,14 @@
-"""A live race with no Ray: the real coordinator, record and stretches, in the test's own process."""
+"""A live race with no Ray: the real controller, record and stretches, in the test's own process."""
 
 from itertools import count
 from pathlib import Path
 
 from seedrace.config.loading import load_sweep
-from seedrace.execution.coordinator import Coordinator
+from seedrace.execution.controller import Controller
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext
+from seedrace.race.events import Session
 from seedrace.results.summary import summarise
-from seedrace.storage.events import Session
 from seedrace.storage.recorder import Recorder
 from seedrace.storage.store import Store
 from seedrace.sweeps.folders import open_record
@@ -29,22 +29,20 @@ class InProcess:
         self.sweep, self.recorder = as_it_began(record, planned), Recorder(self.store, record)
         for event in (Session("running", 0), *opening):
             self.recorder.add(event)
-        self.coordinator = Coordinator(self.sweep, self.recorder)
+        self.controller = Controller(self.sweep, self.recorder)
         self._trials = map(str, count())
 
     def suggest(self):
         """The id of a new trial, as the searcher would make it. None if no run is ready."""
-        if run := self.coordinator.next_run():
-            self.coordinator.begin(trial := next(self._trials), run)
-            return trial
-        return None
+        trial = next(self._trials)
+        return trial if self.controller.next_task(trial) else None
 
     def stretch(self, trial):
         worker = WorkerContext(
             self.sweep, trainer_of(self.sweep), Path(), self.store, "cpu", "here CPU", None, 0
         )
         return Stretch(
-            worker, self.coordinator.task(trial), lambda event: self.coordinator.receive(trial, event)
+            worker, self.controller.task(trial), lambda event: self.controller.receive(trial, event)
         )
 
     def train(self, trial, after_step=lambda: None):
@@ -53,12 +51,12 @@ class InProcess:
         while not stretch.paused:
             stretch.step()
             after_step()
-            for _, signal in self.coordinator.signals(has_room=True):
+            for _, signal in self.controller.signals(has_room=True):
                 stretch.stop(signal)
-            if stretch.paused and not stretch.error and self.coordinator.goes_on(trial):
-                stretch.go_on(self.coordinator.task(trial))
+            if stretch.paused and not stretch.error and self.controller.goes_on(trial):
+                stretch.go_on(self.controller.task(trial))
         stretch.close()
-        self.coordinator.end(trial, stretch.error)
+        self.controller.end(trial, stretch.error)
         self.recorder.flush()
         return stretch
 
@@ -68,7 +66,9 @@ class InProcess:
         return self.result()
 
     def result(self):
-        state = "failed" if self.coordinator.error else "finished" if self.coordinator.is_over else "stopped"
+        state = (
+            "failed" if self.controller.error else "finished" if self.controller.race.is_over else "stopped"
+        )
         self.recorder.add(Session(state, 0))
         self.recorder.flush()
-        return summarise(self.recorder.record, self.store)
+        return summarise(self.recorder.state, self.store)

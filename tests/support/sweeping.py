@@ -13,11 +13,13 @@ from seedrace.storage.store import Store
 from tests.support.servers import kill_tree, wait_until
 
 SEEDRACE = [sys.executable, "-m", "seedrace"]
+LOCAL = [sys.executable, "-P", str(Path(__file__).with_name("local.py"))]
+"""The same command line with no Ray."""
 
 
-def seedrace(*arguments, status=0, prefix=(), **options):
+def seedrace(*arguments, status=0, prefix=(), program=SEEDRACE, **options):
     done = subprocess.run(
-        [*prefix, *SEEDRACE, *map(str, arguments)], capture_output=True, text=True, **options
+        [*prefix, *program, *map(str, arguments)], capture_output=True, text=True, **options
     )
     assert done.returncode == status, done.stderr + done.stdout
     assert "Traceback" not in done.stderr
@@ -34,6 +36,8 @@ def runs_of(result):
 
 class Sweep:
     """A sweep file with the toy trainers beside it."""
+
+    program = SEEDRACE
 
     def __init__(self, folder, env=None, out=None, **keys):
         self.folder, self.env = folder, env
@@ -52,11 +56,13 @@ class Sweep:
         self.file.write_text(json.dumps(self.keys | {"params": traced | self.keys.get("params", {})}))
 
     def run(self, *arguments, **options):
-        return as_json("run", self.file, "--out", self.out, *arguments, env=self.env, **options)
+        return as_json(
+            "run", self.file, "--out", self.out, *arguments, env=self.env, program=self.program, **options
+        )
 
     @contextmanager
     def started(self, *arguments):
-        command = [*SEEDRACE, "run", self.file, "--out", self.out, "--json", *arguments]
+        command = [*self.program, "run", self.file, "--out", self.out, "--json", *arguments]
         with (self.folder / "driver.log").open("a") as log:
             driver = subprocess.Popen(
                 command, env=self.env, stdout=subprocess.PIPE, stderr=log, start_new_session=True
@@ -88,6 +94,15 @@ class Sweep:
             (line["quality"], line["seed"], line["iteration"]) for line in self.trace() if not line["rank"]
         )
         return {key for key, count in counts.items() if count > 1}
+
+
+class LocalSweep(Sweep):
+    """One that needs neither Ray nor MLflow."""
+
+    program = LOCAL
+
+    def __init__(self, folder, **keys):
+        super().__init__(folder, **{"tracking": False} | keys)
 
 
 def mlflow_runs(link):

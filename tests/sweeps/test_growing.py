@@ -7,16 +7,17 @@ from pathlib import Path
 import pytest
 
 import seedrace
+from seedrace.storage.journal import read_state
 from seedrace.sweeps.folders import open_record
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import plan_sweep
 from seedrace.sweeps.reports import write_html
 from seedrace.storage import checkpoints
-from seedrace.storage.events import REUSED, Failure, Noted, Released, Reported, Started
+from seedrace.race.events import REUSED, Failure, Noted, Released, Reported, Started
 from seedrace.storage.journal import JournalReader
 from seedrace.storage.lease import Lease
 from seedrace.storage.recorder import Recorder
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
 from seedrace.config.loading import load_sweep
 from tests.support.recorded import drive
@@ -50,12 +51,12 @@ def raced(store, source=None, **keys):
 
 def trained(store):
     """How many iterations of each (quality, seed) were trained here."""
-    record, devices, counts = SweepRecord.read(store), {}, Counter()
+    record, devices, counts = read_state(store), {}, Counter()
     for event in JournalReader(store).read():
         if isinstance(event, Started):
             devices[event.run] = event.device
         elif isinstance(event, Reported) and devices[event.run] != REUSED:
-            counts[record.points[event.run[0]]["quality"], record.race.run(*event.run).seed] += 1
+            counts[record.configs[event.run[0]].params["quality"], record.run(*event.run).seed] += 1
     return counts
 
 
@@ -89,7 +90,7 @@ def test_the_same_sweep_in_another_order_trains_nothing_and_ends_the_same(old, n
     result = raced(new, old, search={"quality": {"grid": [float(each) for each in sorted(QUALITIES)]}})
     assert trained(new) == {}
     assert standing(result) == standing(seedrace.load(old.uri))
-    write_html(new, result, SweepRecord.read(new))
+    write_html(new, result, read_state(new))
     assert b"Reused" in new.read("report.html")
     assert any(
         note.startswith(f"Reused {len(trained(old))} runs ({trained(old).total()} it")
@@ -109,7 +110,7 @@ def test_the_new_folder_stands_alone(old, new, tmp_path):
     result = raced(new, copy, search={"quality": {"grid": [8, 7]}})
     shutil.rmtree(copy.local)
     assert raced(new, copy, search={"quality": {"grid": [8, 7]}}).configs == result.configs
-    with checkpoints.opened(new, SweepRecord.read(new).logs[0, 0].checkpoints[-1].path) as folder:
+    with checkpoints.opened(new, read_state(new).run(0, 0).checkpoints[-1].path) as folder:
         assert (folder / "state").read_text() == "4"
     assert (new.read("runs/c00-s0/files/rollouts/first.json"), new.read("runs/c00-s0/output.log")) == (
         b"{}",
@@ -124,8 +125,8 @@ def test_longer_runs_go_on_from_their_checkpoints_and_are_judged_at_the_new_rung
         for run in config.runs:
             key = config.params["quality"], run.seed
             assert earlier[key] + added[key] == run.iterations
-    record = SweepRecord.read(new)
-    assert [config.judged[3].score for config in record.race.configs] == [3 * q + 1 / 16 for q in QUALITIES]
+    record = read_state(new)
+    assert [config.judged[3].score for config in record.configs] == [3 * q + 1 / 16 for q in QUALITIES]
     assert result.config(result.leader).score == 8 * 5.5 + 2 / 8
     assert any("length of 4, not 6" in note for note in result.notes)
 
@@ -147,8 +148,8 @@ def test_seeds_are_matched_by_their_number(old, new):
 
 @pytest.mark.parametrize("keys", [{"params": {"noise": 1}}, {"trainer": f"{__name__}:Other"}])
 def test_other_params_or_another_trainer_reuse_nothing_and_say_why(old, new, keys):
-    record = SweepRecord.read(started(new, old, **keys))
-    assert not record.logs
+    record = read_state(started(new, old, **keys))
+    assert not record.started_runs
     assert f"These keys differ: {next(iter(keys))}" in record.header.warnings[0]
 
 
@@ -161,15 +162,15 @@ def test_a_budget_pays_only_for_what_is_new(old, new):
 
 def test_tpe_begins_with_the_best_earlier_configs_in_its_space(old, new):
     search = {"quality": {"randint": [2, 8]}}
-    record = SweepRecord.read(started(new, old, search=search, sampler="tpe", samples=4))
-    assert sorted(record.point(index)["quality"] for index in range(4)) == [4, 5, 6, 7]
-    assert not record.race.unstarted
+    record = read_state(started(new, old, search=search, sampler="tpe", samples=4))
+    assert sorted(record.configs[index].params["quality"] for index in range(4)) == [4, 5, 6, 7]
+    assert not record.candidates
 
 
 def test_what_went_wrong_earlier(new, tmp_path):
     keys = {"search": {"quality": {"grid": [1, 2, 3, 4]}}, "seeds": 1, "asha": False}
     source = started(Store(tmp_path / "source"), **keys)
-    recorder = Recorder(source, SweepRecord.read(source))
+    recorder = Recorder(source, read_state(source))
     for config, (state, reached) in enumerate(
         [("diverged", 2), ("failed", 2), ("finished", 4), ("pending", 3)]
     ):
@@ -185,7 +186,7 @@ def test_what_went_wrong_earlier(new, tmp_path):
     result = raced(new, source, **keys)
     assert trained(new) == {(2, 0): 4, (4, 0): 4}
     assert (result.config("c00").state, result.config("c00").runs[0].failure) == ("out", "diverged: NaN")
-    assert list(SweepRecord.read(new).race.run(2, 0).curve.values) == [10] * 4
+    assert list(read_state(new).run(2, 0).curve.values) == [10] * 4
 
 
 def test_a_damaged_checkpoint_is_left_behind(old, new, tmp_path):
@@ -224,7 +225,7 @@ def test_runs_are_copied_into_s3_and_out_of_it(old, new):
     keys = {"search": {"quality": {"grid": [8]}}, "seeds": 1}
     with stand_in_bucket() as bucket:
         started(new, started(Store(bucket.uri), old, **keys), **keys)
-    with checkpoints.opened(new, SweepRecord.read(new).logs[0, 0].checkpoints[-1].path) as folder:
+    with checkpoints.opened(new, read_state(new).run(0, 0).checkpoints[-1].path) as folder:
         assert (folder / "state").read_text() == "4"
     assert new.read("runs/c00-s0/files/rollouts/first.json") == b"{}"
 
@@ -234,10 +235,10 @@ def test_a_sweep_of_the_release_grows(new):
     before = contents(released)
     file = load_sweep(released.with_suffix(".yaml"), ["iterations=10"])
     open_record(new, plan_sweep(file, starting=True))
-    reuse_runs(Store(released), new, SweepRecord.read(new), print)
+    reuse_runs(Store(released), new, read_state(new), print)
     result = InProcess(new.local, **file.sweep.model_dump()).run()
     assert (result.state, result.leader, contents(released)) == ("finished", "c00", before)
-    assert [span.device for span in SweepRecord.read(new).logs[0, 0].spans] == [REUSED, "here CPU"]
+    assert [span.device for span in read_state(new).run(0, 0).spans] == [REUSED, "here CPU"]
 
 
 def function(params, run):

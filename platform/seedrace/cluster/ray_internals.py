@@ -136,7 +136,11 @@ def error_of(trial: Any) -> str:
 
 
 def rename(trial: Any, name: str) -> None:
-    """Its folder too. Given the name of one that exists, Tune would make another beside it."""
+    """Its folder too.
+
+    Tune's `trial_name_creator` is called on a copy of the sweep's state, and `trial_dirname_creator` would
+    give a run's second trial another folder than its first.
+    """
     trial.custom_trial_name = trial.relative_logdir = trial.storage.trial_dir_name = name
 
 

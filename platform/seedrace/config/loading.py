@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from seedrace.config import other_formats, searching, space
 from seedrace.config.document import MAX_BYTES, MAX_VALUES, Document, parse
 from seedrace.config.keys import nest, overlap
+from seedrace.config.limits import conflict
 from seedrace.config.overrides import apply_override
 from seedrace.config.sweep import COMMAND, Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError
-from seedrace.race.limits import conflict
 from seedrace.textfiles import read_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -96,8 +96,6 @@ def _check_race(sweep: Sweep, configs: int, document: Document) -> None:
         for section, keys in (("params", sweep.params), ("search", sweep.searched)):
             if other := next((each for each in keys if overlap(key, each)), None):
                 raise document.error(f"across.{key}", f"'{other}' is also under {section}. Remove it there.")
-    if sweep.budget and sweep.sampler == "tpe":
-        raise document.error("sampler", "a budget chooses its configs with a model of its own. Remove 'tpe'.")
     if problem := conflict(sweep.rules_for(configs)):
         raise document.error(*problem)
 

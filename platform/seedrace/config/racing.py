@@ -7,7 +7,7 @@ from typing import Any
 from seedrace.config import units
 from seedrace.config.axis import distinct
 from seedrace.config.keys import leaves
-from seedrace.race.rules import Budget, Tolerance, default_seeds
+from seedrace.config.rules import Budget, Tolerance, default_seeds
 from seedrace.redaction import redact
 
 CANDIDATES = 256

@@ -16,9 +16,9 @@ from pydantic import (
 from seedrace.config import racing, units
 from seedrace.config.axis import Axis
 from seedrace.config.keys import leaves, nest
+from seedrace.config.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
 from seedrace.config.space import Space, axes, draw, parse_space
 from seedrace.config.units import Duration
-from seedrace.race.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
 
 MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries")
 """The keys that say how a sweep is run, and not what it finds. A resume may change them."""
@@ -92,6 +92,8 @@ class Resources(Section):
 
 
 class Tracking(Section):
+    enabled: bool = True
+    """False, which `tracking: false` sets: a sweep sends MLflow nothing until `sync` or `ui` asks."""
     uri: str | None = None
     """None: MLFLOW_TRACKING_URI, else SQLite in the sweep folder."""
     experiment: str | None = Field(None, min_length=1)
@@ -180,6 +182,11 @@ class Sweep(Section):
             return word
         longer = {f"{mode}{end}": mode for mode in ("max", "min") for end in ("imize", "imise", "imum")}
         return longer.get(word.lower(), word.lower())
+
+    @field_validator("tracking", mode="before")
+    @classmethod
+    def _on_or_off(cls, tracking: Any) -> Any:
+        return {"enabled": tracking} if isinstance(tracking, bool) else tracking
 
     @field_serializer("asha")
     def _off_is_false(self, asha: Asha | None) -> Any:

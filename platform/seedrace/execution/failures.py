@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from seedrace.errors import Diverged, SeedraceError
+from seedrace.race.events import Failure
 from seedrace.race.runs import BROKEN, Run
+from seedrace.race.state import SweepState
 from seedrace.redaction import redact
-from seedrace.storage.events import Failure
-from seedrace.storage.state import SweepRecord, key_of
 from seedrace.trainers.run import storable
 
 WATCHED_RUNS = 64
@@ -85,7 +85,7 @@ def last_lines(reason: str) -> str:
     return storable(" ".join(" ".join(lines.strip().splitlines()[-3:]).split())[-600:])
 
 
-def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError | None:
+def in_common(first_runs: Sequence[Run]) -> SeedraceError | None:
     """The error to stop with, if the runs that started first all failed the same way.
 
     It goes by the order of starting: with many workers, the quick failures of a few bad configs all
@@ -96,7 +96,7 @@ def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError |
         if run.state not in BROKEN:
             return None
         failed.append(run)
-        found = [failure for each in failed if (failure := record.logs[key_of(each)].failure)]
+        found = [each.failure for each in failed if each.failure]
         if len({re.sub(r"\d[\w.+-]*", "", f"{each.name}{each.message}") for each in found}) > 1:
             return None
         times = 2 if run.state == "diverged" else 1
@@ -109,17 +109,30 @@ def in_common(record: SweepRecord, first_runs: Sequence[Run]) -> SeedraceError |
     return None
 
 
-def of_resume(record: SweepRecord, failed: Mapping[int, Failure]) -> SeedraceError | None:
+def of_resume(record: SweepState, failed: Mapping[int, Failure]) -> SeedraceError | None:
     """The error to end with, if a sweep that once trained has lost its last configs without one iteration.
 
     Its machine or its code has changed, so the race must stay open. One bad config may just have been
     left till last, and those that fail a second try stay out, unless nobody else is left.
     """
-    others_left = any(config.contending for config in record.race.configs)
+    others_left = any(config.contending for config in record.configs)
     if not record.metrics or not failed or (others_left and len(failed.keys() - record.reopened) < 2):
         return None
     first = next(iter(failed.values()))
     return SeedraceError(f"This sweep trained before, and now no run could. {describe(first)}")
+
+
+def of_no_result(record: SweepState) -> SeedraceError | None:
+    """The error to end with, if the race is over and has nothing to rank."""
+    if any(run.state == "finished" for run in record.started_runs):
+        return None
+    if record.expired and any(config.score is not None for config in record.configs):
+        return None
+    if first := next((run.failure for run in record.started_runs if run.failure), None):
+        return SeedraceError(f"No run finished. {describe(first)}")
+    return SeedraceError(
+        f"The budget ran out before any run reported {record.metric}. Raise 'budget', and give a new --out."
+    )
 
 
 def of_restore(run_id: str, reason: str) -> SeedraceError:

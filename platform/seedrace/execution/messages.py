@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from seedrace.config.keys import nest
 from seedrace.config.sweep import Sweep
-from seedrace.storage.events import RunEvent, RunKey, Saved
+from seedrace.race.events import RunEvent, RunKey, Saved
 
 StopSignal = Literal["checkpoint", "drop"]
 """Stop after this iteration: with a checkpoint, or with none because the run was cut."""
@@ -32,12 +33,17 @@ class Task:
     run: RunKey
     run_id: str
     seed: int
-    params: dict[str, Any] = field(repr=False)
+    dotted_params: dict[str, Any] = field(repr=False)
     checkpoints: list[Saved]
     """Oldest first."""
     until: int
     first_value: int | None = None
     """The iteration at which the ranking metric was first finite."""
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Nested, as the trainer gets them."""
+        return nest(self.dotted_params)
 
 
 @dataclass(frozen=True)

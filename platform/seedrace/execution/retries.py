@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 from seedrace.execution import failures
+from seedrace.race.events import Failure
 from seedrace.race.runs import Run
-from seedrace.storage.events import Failure
 
 
 class Retries:

@@ -17,10 +17,9 @@ from seedrace.execution import failures, process_state, process_tree, saving
 from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.worker import WorkerContext
-from seedrace.race.runs import RunState
+from seedrace.race.events import Failure, Noted, Released, Reported, RunState, Saved, Started
 from seedrace.redaction import redact
 from seedrace.storage import checkpoints
-from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Started
 from seedrace.storage.runfiles import RunFiles, log_name
 from seedrace.storage.store import StorageError, has_no_room, is_disk_full
 from seedrace.trainers.interface import Interrupted, Killed, Notice, RunContext
@@ -155,7 +154,10 @@ class Stretch:
         return self._run
 
     def _start(self) -> None:
-        self._tell(Started(self._task.run, self.iteration, time.time(), self._worker.label))
+        worker = self._worker
+        self._tell(
+            Started(self._task.run, self.iteration, time.time(), worker.label, worker.node, worker.gpus)
+        )
         self._began = time.monotonic()
         if timeout := self._sweep.timeout:
             # This watchdog is a C thread, so it fires even when the hung step holds the GIL.

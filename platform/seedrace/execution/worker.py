@@ -31,6 +31,8 @@ class WorkerContext:
     """For people: the host, and the GPU if there is one."""
     card: Card | None
     gpu_share: float
+    node: str = ""
+    gpus: tuple[str, ...] = ()
     rank: int = 0
     world_size: int = 1
     gather: Callable[[Any], list[Any]] = lambda value: [value]
@@ -64,7 +66,9 @@ def prepare_worker(
         device, card = open_device(gpu_ids[0], job.sweep.resources.gpu_bytes)
     node = host if job.embedded else f"{host}/{node_id[:4]}"
     label = f"{node} GPU {','.join(gpu_ids)}" if gpu_ids else f"{node} CPU"
-    return WorkerContext(job.sweep, trainer_class, base, store, device, label, card, gpu_share)
+    return WorkerContext(
+        job.sweep, trainer_class, base, store, device, label, card, gpu_share, node, tuple(gpu_ids)
+    )
 
 
 def unreachable(store: Store, host: str) -> str:

@@ -17,8 +17,8 @@ from seedrace.errors import InputError, SeedraceError, suggest
 from seedrace.results.model import RunResult
 from seedrace.results.summary import summarise
 from seedrace.storage import checkpoints
+from seedrace.storage.journal import read_state
 from seedrace.storage.runfiles import FILES
-from seedrace.storage.state import SweepRecord, key_of
 from seedrace.storage.store import Store
 from seedrace.trainers.interface import Notice, RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
@@ -32,7 +32,7 @@ class Choice:
     """
 
     def __init__(self, store: Store, wanted: str | None, overrides: Iterable[str] = ()) -> None:
-        self.store, self.record, self.overrides = store, SweepRecord.read(store), list(overrides)
+        self.store, self.record, self.overrides = store, read_state(store), list(overrides)
         self.result = summarise(self.record, store)
         if (wanted := wanted or self.result.leader) is None:
             raise InputError(f"No run of {store} has finished, so it has no leader. Name a run with --run.")
@@ -47,7 +47,7 @@ class Choice:
     @property
     def has_checkpoints(self) -> bool:
         """False for a sweep of a command, a function or a class with no `save`."""
-        return any(log.checkpoints for log in self.record.logs.values())
+        return any(run.checkpoints for run in self.record.started_runs)
 
     @property
     def runs(self) -> list[RunResult]:
@@ -91,7 +91,7 @@ class Choice:
             steps=sweep.steps and sweep.steps * iterations // sweep.iterations,
             params=self.params(run),
             across={} if run else sweep.across,
-            seeds=[1 + max(run.seed for config in self.record.race.configs for run in config.all_runs)],
+            seeds=[1 + max(run.seed for config in self.record.configs for run in config.all_runs)],
             asha=False,
         )
 
@@ -115,8 +115,8 @@ class Choice:
             )
         self._check_params(trainer_class, params)
         _check_device(device)
-        raced = next(each for key in record.logs if record.run_id(each := record.race.run(*key)) == run.id)
-        saved = record.logs[key_of(raced)].checkpoints[-1]
+        raced = next(each for each in record.started_runs if each.id == run.id)
+        saved = raced.checkpoints[-1]
         with checkpoints.opened(self.store, saved.path) as folder, tempfile.TemporaryDirectory() as scratch:
             if folder is None:
                 raise SeedraceError(f"The checkpoint {run.checkpoint} is damaged. Choose another with --run.")

@@ -10,9 +10,9 @@ from seedrace.config.axis import Axis, expit, logit
 from seedrace.config.sweep import Sweep
 from seedrace.race.effects import Effect
 from seedrace.race.features import is_number
+from seedrace.race.state import SweepState
 from seedrace.results.formatting import value_text
 from seedrace.results.model import Result
-from seedrace.storage.state import SweepRecord
 
 MARGIN = 0.1
 """Kept on each side of the best range, as a share of the old range."""
@@ -20,7 +20,7 @@ WIDENING = 0.5
 """Added beyond an edge, as a share of the old range."""
 
 
-def refined(record: SweepRecord, result: Result) -> tuple[Sweep, list[str]]:
+def refined(record: SweepState, result: Result) -> tuple[Sweep, list[str]]:
     """(the sweep, a sentence for each change). Keys that showed no effect, and cases, stay as they are."""
     sweep = record.sweep
     search, params, lines = dict(sweep.search), dict(sweep.params), []

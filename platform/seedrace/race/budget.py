@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from seedrace.config.rules import MIN_SEEDS, Rules
+from seedrace.race.allowance import Allowance
 from seedrace.race.looks import FINALISTS
-from seedrace.race.rules import Rules
 from seedrace.race.runs import ALIVE, Config
-from seedrace.race.state import RaceState
-from seedrace.race.verdict import MIN_SEEDS
 
 GO_ON = 0.2
 """The share of the configs tried that go on past the rung."""
@@ -35,25 +34,30 @@ class Plan:
 
 
 def plan(rules: Rules, iterations: float) -> Plan:
-    left, start = iterations / (rules.tasks * rules.iterations), rules.start_seeds  # In seeds, as below.
+    """Set aside fresh seeds, then more seeds for the best, and try candidates with the rest."""
+    start = rules.start_seeds
+    left = iterations / (rules.tasks * rules.iterations)  # In seeds, as are the amounts below.
     fresh = seeds = 0
     if rules.tolerance:
         wanted = min(max(2 * MIN_SEEDS, FRESH_SHARE * left), FINALISTS * (rules.seed_limit - start))
         fresh = max(0, int(min(wanted, left - 2 * start)))
         left -= fresh
     has_rounds = len(rules.seeds) > start
-    if has_rounds and (share := min(SEEDS_SHARE * left / (2 if fresh else 1), left - 2 * start)) >= 2:
+    share = min(SEEDS_SHARE * left / (2 if fresh else 1), left - 2 * start)
+    if has_rounds and share >= 2:
         seeds = int(share)
-    first = start * rules.first_stop / rules.iterations
-    rest, left = start - first, left - seeds
-    places = max(2 if seeds or fresh else 1, round(GO_ON * left / (first + GO_ON * rest)))
-    tried = max(1, _whole((left - places * rest) / first))
-    if tried > (candidates := len(rules.order)):  # What is left over goes to the later stages.
-        tried, left = candidates, left - candidates * first
-        more = _whole(left / (2 if has_rounds else 1) / rest) if rest else tried
+        left -= seeds
+    to_rung = start * rules.first_stop / rules.iterations
+    after_rung = start - to_rung
+    places = max(2 if seeds or fresh else 1, round(GO_ON * left / (to_rung + GO_ON * after_rung)))
+    tried = max(1, _whole((left - places * after_rung) / to_rung))
+    if tried > len(rules.order):  # There are too few candidates, so the rest goes to the later stages.
+        tried = len(rules.order)
+        left -= tried * to_rung
+        more = _whole(left / (2 if has_rounds else 1) / after_rung) if after_rung else tried
         places = min(max(places, more), max(4, tried // 2), tried)
-        seeds += _whole(left - places * rest) if has_rounds else 0
-    return Plan(tried, min(places, tried) if rest else tried, seeds, fresh)
+        seeds += _whole(left - places * after_rung) if has_rounds else 0
+    return Plan(tried, min(places, tried) if after_rung else tried, seeds, fresh)
 
 
 def schedule(rules: Rules, seeds: int, configs: int) -> list[tuple[int, int]]:
@@ -74,64 +78,6 @@ def schedule(rules: Rules, seeds: int, configs: int) -> list[tuple[int, int]]:
     return rounds
 
 
-def rounds(race: RaceState, passed: Sequence[Config]) -> list[tuple[int, int]]:
-    """The rounds for the configs that `passed` the rung. They also spend what failed runs left over."""
-    rules = race.rules
-    if race.extended:
-        return []
-    given = sum(config.seeds - rules.start_seeds for config in passed)
-    left = affordable(race, rules.iterations) // rules.tasks - plan(rules, total(race)).fresh
-    return schedule(rules, given + max(0, left), len(passed))
-
-
-def total(race: RaceState) -> float:
-    """What the whole budget pays for. For wall time this is an estimate, from the pace so far."""
-    budget, usage = race.rules.budget, race.usage
-    if budget and budget.runs:
-        return _whole(budget.runs * race.rules.iterations)
-    ahead = _time_left(race)
-    return UNKNOWN if ahead is None else usage.iterations + usage.workers * ahead
-
-
-def affords(race: RaceState, seeds: int) -> bool:
-    rules = race.rules
-    return not rules.budget or race.extended or affordable(race, rules.iterations) >= seeds * rules.tasks
-
-
-def affordable(race: RaceState, length: int, reserve: float = 0, in_a_row: float = 0) -> int:
-    """How many more stretches of `length` can be trained, besides what has been promised.
-
-    `reserve` is kept for later stages. However many workers there are, those take as long as `in_a_row`.
-    """
-    owed, workers = _owed(race), race.usage.workers
-    if (ahead := _time_left(race)) is None:
-        return max(0, _whole((total(race) - race.usage.iterations - owed - reserve) / length))
-    waves = _whole((ahead - max(reserve / workers, in_a_row)) / length)
-    return max(0, waves * workers - math.ceil(owed / length))
-
-
-def room(race: RaceState) -> int:
-    """How many more candidates can be tried."""
-    rules = race.rules
-    if race.closed or not race.untried:
-        return 0
-    stages, runs = plan(rules, total(race)), rules.start_seeds * rules.tasks
-    rest = rules.iterations - rules.first_stop
-    places = max(0, stages.places - sum(bool(each.judged) and each.contending for each in race.tried))
-    seeds = stages.seeds + stages.fresh
-    # Two rounds follow the rung. A short wall time still gives half of itself to the search.
-    in_a_row = min(rest + 2 * rules.iterations * bool(seeds), total(race) / race.usage.workers / 2)
-    reserve = places * runs * rest + seeds * rules.tasks * rules.iterations
-    return min(len(race.untried), affordable(race, _first_length(race), reserve, in_a_row) // runs)
-
-
-def iterations_left(race: RaceState) -> float:
-    rules, whole = race.rules, total(race)
-    if race.expired or whole == UNKNOWN:
-        return 0
-    return max(_owed(race), planned_iterations(rules, plan(rules, whole)) - race.usage.iterations)
-
-
 def planned_iterations(rules: Rules, stages: Plan) -> int:
     """Less than the budget if there are too few candidates or seeds to spend it on."""
     first = stages.tried * rules.first_stop + stages.places * (rules.iterations - rules.first_stop)
@@ -144,29 +90,101 @@ def seeds_added(rules: Rules, rounds: list[tuple[int, int]]) -> int:
     return sum(places * (seeds - had) for (places, seeds), had in zip(rounds, before, strict=False))
 
 
-def _first_length(race: RaceState) -> int:
-    """How far a run may train before its config is judged. One that cannot pause outruns its siblings."""
-    rules = race.rules
-    return rules.first_stop if race.can_pause or rules.start_seeds * rules.tasks == 1 else rules.iterations
+class BudgetAllowance(Allowance):
+    def room(self) -> int:
+        state, rules = self.state, self.state.rules
+        if state.closed or not state.candidates:
+            return 0
+        stages, runs = self.plan(), rules.start_seeds * rules.tasks
+        after_rung = rules.iterations - rules.first_stop
+        passed = sum(1 for config in state.configs if config.judged and config.contending)
+        seeds = stages.seeds + stages.fresh
+        reserve = max(0, stages.places - passed) * runs * after_rung + seeds * rules.tasks * rules.iterations
+        # Two rounds of seeds follow the rung. A short wall time still gives half of itself to the search.
+        rounds = 2 * rules.iterations if seeds else 0
+        in_a_row = min(after_rung + rounds, self._total() / state.usage.workers / 2)
+        return min(len(state.candidates), self.affordable(self._first_length(), reserve, in_a_row) // runs)
 
+    def affords(self, seeds: int) -> bool:
+        rules = self.state.rules
+        if self.state.extended:
+            return True
+        return not self.state.expired and self.affordable(rules.iterations) >= seeds * rules.tasks
 
-def _owed(race: RaceState) -> int:
-    """Promised to runs, and not yet trained."""
-    first = _first_length(race)
-    return sum(
-        max(0, (first if race.next_rung(config) else race.rules.iterations) - run.iteration)
-        for config in race.open.values()
-        for run in config.runs
-        if run.state in ALIVE
-    )
+    def has_run_out(self) -> bool:
+        state, rules = self.state, self.state.rules
+        assert rules.budget
+        if state.extended or state.expired:
+            return False
+        if rules.budget.seconds:
+            return state.usage.seconds >= rules.budget.seconds
+        if state.can_pause:  # Every run then stops where the budget has counted on it to.
+            return False
+        runs = (run for config in state.open.values() for run in config.runs)
+        training = sum(run.state in ALIVE and run.iteration < rules.iterations for run in runs)
+        return training > 0 and state.usage.iterations + training > self._total()
 
+    def iterations_left(self, wanted: float) -> float:
+        state = self.state
+        if state.extended:
+            return wanted
+        if state.expired or self._total() == UNKNOWN:
+            return 0
+        return max(self._owed(), planned_iterations(state.rules, self.plan()) - state.usage.iterations)
 
-def _time_left(race: RaceState) -> float | None:
-    """In the iterations that one worker would train. None without a wall-time budget, or a pace."""
-    budget, usage = race.rules.budget, race.usage
-    if not budget or not budget.seconds or usage.iterations <= 0 or usage.run_seconds <= 0:
-        return None
-    return max(0, budget.seconds - usage.seconds) * usage.iterations / usage.run_seconds / TIME_MARGIN
+    def plan(self) -> Plan:
+        return plan(self.state.rules, self._total())
+
+    def rounds(self, passed: Sequence[Config]) -> list[tuple[int, int]]:
+        """The rounds for the configs that `passed` the rung. They also spend what failed runs left over."""
+        rules = self.state.rules
+        if self.state.extended:
+            return []
+        given = sum(config.seeds - rules.start_seeds for config in passed)
+        left = self.affordable(rules.iterations) // rules.tasks - self.plan().fresh
+        return schedule(rules, given + max(0, left), len(passed))
+
+    def affordable(self, length: int, reserve: float = 0, in_a_row: float = 0) -> int:
+        """How many more stretches of `length` can be trained, besides what has been promised.
+
+        `reserve` is kept for later stages. However many workers there are, those take as long as `in_a_row`.
+        """
+        usage, owed, time_left = self.state.usage, self._owed(), self._time_left()
+        if time_left is None:
+            return max(0, _whole((self._total() - usage.iterations - owed - reserve) / length))
+        waves = _whole((time_left - max(reserve / usage.workers, in_a_row)) / length)
+        return max(0, waves * usage.workers - math.ceil(owed / length))
+
+    def _total(self) -> float:
+        """What the whole budget pays for. For wall time this is an estimate, from the pace so far."""
+        rules, usage = self.state.rules, self.state.usage
+        if rules.budget and rules.budget.runs:
+            return _whole(rules.budget.runs * rules.iterations)
+        time_left = self._time_left()
+        return UNKNOWN if time_left is None else usage.iterations + usage.workers * time_left
+
+    def _first_length(self) -> int:
+        """How far a run may train before its config is judged. One that cannot pause outruns its siblings."""
+        rules = self.state.rules
+        alone = rules.start_seeds * rules.tasks == 1
+        return rules.first_stop if self.state.can_pause or alone else rules.iterations
+
+    def _owed(self) -> int:
+        """Promised to runs, and not yet trained."""
+        first, owed = self._first_length(), 0
+        for config in self.state.open.values():
+            until = self.state.rules.iterations if config.judged else first
+            for run in config.runs:
+                if run.iteration < until and run.state in ALIVE:
+                    owed += until - run.iteration
+        return owed
+
+    def _time_left(self) -> float | None:
+        """In the iterations that one worker would train. None without a wall-time budget, or a pace."""
+        budget, usage = self.state.rules.budget, self.state.usage
+        if not budget or not budget.seconds or usage.iterations <= 0 or usage.run_seconds <= 0:
+            return None
+        return max(0, budget.seconds - usage.seconds) * usage.iterations / usage.run_seconds / TIME_MARGIN
 
 
 def _whole(amount: float) -> int:

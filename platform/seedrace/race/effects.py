@@ -12,7 +12,7 @@ import scipy
 from seedrace.race.features import Feature, features, ranks
 from seedrace.race.runs import Config
 from seedrace.race.scores import mean
-from seedrace.race.state import RaceState
+from seedrace.race.state import SweepState
 
 SIGNIFICANCE = 0.04
 """An F-test on a few ranks errs a little more often than it says, so this keeps false effects under 5%."""
@@ -55,26 +55,22 @@ class Observation:
     """Numbers that any change in training would change. By default, the scores."""
 
 
-def race_effects(
-    race: RaceState,
-    points: Sequence[Mapping[str, Any]],
-    listed: Collection[str] | None = None,
-    *,
-    adaptive: bool = False,
-) -> list[Effect]:
+def race_effects(state: SweepState, listed: Collection[str] | None = None) -> list[Effect]:
     """At the first rung, where every config has had the same training; at the end if none stopped there."""
-    stopped = race.rules.budget or race.open or any(config.cut for config in race.configs)
+    stopped = state.rules.budget or state.open or any(config.cut for config in state.configs)
 
     def observe(config: Config) -> Observation:
         if stopped:
-            scores = config.scores_at(race.rules.first_stop)
+            scores = config.scores_at(state.rules.first_stop)
         else:
             scores = config.combined(config.finished(), lambda run: run.score)
-        trace = tuple(run.curve.until(race.rules.first_stop).tobytes() for run in config.by_seed[0])
-        return Observation(points[config.index], [] if config.out else scores, config.out, trace)
+        trace = tuple(run.curve.until(state.rules.first_stop).tobytes() for run in config.by_seed[0])
+        return Observation(config.params, [] if config.out else scores, config.out, trace)
 
-    observations = [observe(config) for config in race.configs]
-    return effects(observations, listed, adaptive=adaptive or race.rules.budget is not None)
+    observations = [observe(config) for config in state.configs]
+    return effects(
+        observations, listed, adaptive=state.sweep.sampler == "tpe" or state.rules.budget is not None
+    )
 
 
 def effects(

@@ -1,16 +1,16 @@
 """Runs and configs, and their scores."""
 
+import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
-from seedrace.race.decisions import Judged
+from seedrace.race.events import Failure, Judged, Noted, Reported, RunKey, RunState, Saved
 from seedrace.race.scores import mean, smoothed
 from seedrace.race.tasks import TaskScales
 
-RunState = Literal["pending", "running", "finished", "cut", "diverged", "failed"]
 BROKEN = ("diverged", "failed")
 ALIVE = ("pending", "running")
 
@@ -32,8 +32,18 @@ class Curve:
         del self.iterations[kept:], self.values[kept:]
 
 
+@dataclass
+class Span:
+    """A stretch of time that a run spent on a device."""
+
+    device: str
+    start: float
+    end: float
+
+
 @dataclass(eq=False)
 class Run:
+    id: str
     config: int
     index: int
     """Among its config's runs, which are ordered by seed and then by task."""
@@ -46,6 +56,40 @@ class Run:
     """Values that the trainer called provisional."""
     can_pause: bool = True
     """A run with no checkpoints trains on past a rung, and starts again after a crash."""
+    first: dict[str, float] = field(default_factory=dict)
+    last: dict[str, float] = field(default_factory=dict)
+    """Each metric's latest value. Only the ranking metric keeps its curve."""
+    history: list[Reported | Noted] = field(default_factory=list)
+    """The reports, marks and warnings that stand, if the state was read with its history."""
+    checkpoints: list[Saved] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    marks: list[Noted] = field(default_factory=list)
+    failure: Failure | None = None
+    activity: str | None = None
+    shared_gpu: bool = False
+    restarts: int = 0
+    """How often a run that cannot pause lost its progress."""
+
+    @property
+    def key(self) -> RunKey:
+        return self.config, self.index
+
+    @property
+    def seconds(self) -> float:
+        return sum(span.end - span.start for span in self.spans)
+
+    def rewind(self, iteration: int) -> None:
+        """Forget whatever came after `iteration`, which will be trained again."""
+        if not self.can_pause and iteration < self.iteration:
+            self.restarts += 1
+        self.iteration = iteration
+        self.curve.rewind(iteration)
+        self.warm_up.rewind(iteration)
+        self.history = [event for event in self.history if event.iteration <= iteration]
+        self.checkpoints = [saved for saved in self.checkpoints if saved.iteration <= iteration]
+        self.marks = [mark for mark in self.marks if mark.iteration <= iteration]
+        if iteration == 0:
+            self.first, self.last = {}, {}
 
     @property
     def has_values(self) -> bool:
@@ -65,7 +109,11 @@ class Run:
 
 @dataclass(eq=False)
 class Config:
+    id: str
     index: int
+    params: dict[str, Any]
+    """Its searched keys."""
+    rungs: Sequence[int]
     tasks: int
     scales: TaskScales
     seeds: int = 0
@@ -74,7 +122,10 @@ class Config:
     judged: dict[int, Judged] = field(default_factory=dict)
     cut_at: int | None = None
     out: bool = False
-    reopened: bool = False
+    late: bool = False
+    """It was added or reopened after the race began, so it may have missed a round of seeds."""
+    is_placeholder: bool = False
+    """Its params are a first draw, which an adaptive sampler has yet to replace."""
     fresh_from: int | None = None
     """How many seeds it had when it became a finalist under a tolerance. Later ones are fresh."""
 
@@ -98,6 +149,29 @@ class Config:
     def fresh_seeds(self) -> int:
         return 0 if self.fresh_from is None else self.seeds - self.fresh_from
 
+    @property
+    def next_rung(self) -> int | None:
+        return next((rung for rung in self.rungs if rung not in self.judged), None)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether all its runs are at a rung where it has not been judged."""
+        rung = self.next_rung
+        return rung is not None and self.contending and self.has_reached(rung)
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether it is still in the race, with no rung left to face."""
+        return self.contending and self.next_rung is None
+
+    @property
+    def failures(self) -> int:
+        return sum(run.state in BROKEN for run in self.runs)
+
+    @property
+    def finished_seeds(self) -> int:
+        return sum(all(run.scored.values for run in runs) for runs in self.finished())
+
     def finished(self, first: int = 0) -> list[list[Run]]:
         """The seeds, from the `first`, that have finished on every task."""
         return [runs for runs in self.by_seed[first:] if all(run.state == "finished" for run in runs)]
@@ -109,8 +183,8 @@ class Config:
     def counted(self) -> list[list[Run]]:
         """The seeds that make its score.
 
-        Once a seed has finished, those still training do not count, since early values are not alike.
-        Once a fresh seed has, those that chose the finalist do not, since they were lucky.
+        Once any seed has finished, those still training are left out, since their values are earlier ones.
+        Once a fresh seed has finished, only fresh seeds count: the seeds that chose a finalist flatter it.
         """
         if self.cut:
             return self.by_seed
@@ -126,7 +200,8 @@ class Config:
 
     @property
     def score(self) -> float | None:
-        return mean(scores) if not self.out and (scores := self.scores) else None
+        scores = [] if self.out else self.scores
+        return mean(scores) if scores else None
 
     def scores_at(self, iteration: int) -> list[float]:
         seeds = [runs for runs in self.by_seed if all(run.iteration >= iteration for run in runs)]
@@ -134,7 +209,21 @@ class Config:
 
     def score_at(self, iteration: int) -> float | None:
         """None unless every seed has a score there."""
-        return mean(scores) if len(scores := self.scores_at(iteration)) == self.seeds else None
+        scores = self.scores_at(iteration)
+        return mean(scores) if len(scores) == self.seeds else None
+
+    def mean_at(self, iteration: int) -> float | None:
+        """Over the seeds that have come that far."""
+        scores = self.scores_at(iteration)
+        return mean(scores) if scores else None
+
+    @property
+    def curve_mean(self) -> float:
+        """Saturating tasks tie often. The mean of the whole curve then prefers the faster learner."""
+        means = self.combined(
+            self.by_seed, lambda run: mean(run.scored.values) if run.scored.values else None
+        )
+        return mean(means) if means else -math.inf
 
     def combined(
         self, seeds: Sequence[list[Run]], measure: Callable[[Run], float | None], iteration: int | None = None

@@ -1,33 +1,23 @@
-"""The state of a race: how far each run is, and what has been decided."""
+"""A sweep as its events leave it. Nothing but `apply` changes it."""
 
-from bisect import bisect_right, insort
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Mapping, Sequence
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from seedrace.race.decisions import (
-    Chosen,
-    Closed,
-    ConfigDecision,
-    Decision,
-    Expired,
-    Judged,
-    Look,
-    PutOut,
-    Reopened,
-    Seeded,
-)
-from seedrace.race.model import Model
-from seedrace.race.rules import Rules
-from seedrace.race.runs import ALIVE, Config, Run, RunState
+from seedrace.config.header import Header
+from seedrace.config.rules import Rules
+from seedrace.race import events
+from seedrace.race.runs import ALIVE, Config, Run, Span
 from seedrace.race.scores import LARGEST
 from seedrace.race.tasks import TaskScales
+
+KEPT_CHECKPOINTS = 2
+"""While a run can go on: the newest, and one to fall back on."""
 
 
 @dataclass
 class Usage:
-    """What a race has spent."""
+    """What a race has spent. Runs that were reused from an earlier sweep cost nothing."""
 
     iterations: int = 0
     """Each counts once, however often a crash had it trained."""
@@ -39,87 +29,131 @@ class Usage:
     """The most runs that have trained at once."""
 
 
-class RaceState:
-    def __init__(self, rules: Rules, points: Sequence[Mapping[str, Any]] = ()) -> None:
-        """`points` are the configs' searched params, from which a budget chooses."""
-        self.rules = rules
-        self.model = Model(points)
+class SweepState:
+    def __init__(
+        self,
+        header: Header,
+        *,
+        rules: Rules | None = None,
+        steered_by: str | None = None,
+        with_history: bool = False,
+    ) -> None:
+        """With `steered_by`, the race was decided on that metric, and the header's is another."""
+        self.header, self.sweep, self.steered_by = header, header.sweep, steered_by
+        self.rules = rules or header.sweep.rules_for(len(header.configs))
+        self.tasks = header.sweep.tasks
+        self.metric = str(header.sweep.metric)
+        self.sign = -1 if header.sweep.mode == "min" else 1
+        """Turns the metric into a score of the race, where higher is better, and back."""
+        self.status: events.SweepStatus = "running"
+        self.error: str | None = None
+        self.warnings: dict[str, None] = {}
+        self.metrics: dict[str, None] = {}
+        """Every name that was reported, in order."""
+
+        self._with_history = with_history
         self._scales = TaskScales(self._first_scores)
-        self.configs = [Config(index, rules.tasks, self._scales) for index in range(len(rules.order))]
-        self.unstarted = OrderedDict((index, self.configs[index]) for index in rules.order)
-        self.untried: dict[int, Config] = dict(self.unstarted) if rules.budget else {}
-        """The candidates that a budget has not chosen."""
+        self._digits = max(2, len(str(len(header.configs) - 1)))
+        self.configs: list[Config] = []
+        for params in header.configs:
+            self._new_config(params).is_placeholder = header.sweep.sampler == "tpe"
+        self.candidates = {index: self.configs[index] for index in header.order}
+        """The configs that the race has not taken up, in the order in which it would."""
         self.open: dict[int, Config] = {}
-        """The started or chosen configs that may have runs left to train, oldest first."""
-        self.rung_scores: dict[int, list[float]] = defaultdict(list)
-        """Ascending, without the configs that are out."""
-        self.rung_outs: Counter[int] = Counter()
+        """The configs that have a run to train or a decision to come, oldest first."""
+        self.held: set[Run] = set()
+        """The runs that a worker has. It may not have heard yet that its run was cut."""
         self.usage = Usage()
+        self._clock = 0.0
+        """The latest time that an event has given."""
         self.can_pause = True
         """False once any run has said that it cannot."""
-        self.closed: Closed | None = None
+
+        self.closed: events.Closed | None = None
         self.expired = False
         self.extended = False
         """The user has asked for more since the race ended, so its budget no longer holds."""
-        self.look: Look | None = None
+        self.look: events.Look | None = None
         """The latest."""
-        for config in self.configs:
-            self._seed(config, rules.start_seeds)
+        self.looks = 1
+        """How often the verdict has been asked for. The planned looks of a tolerance count as one."""
+        self._has_verdict = False
+        self.out_since_a_finish: list[int] = []
+        """Configs put out since a run last finished. Resuming a failed sweep retries them."""
+        self.reopened: set[int] = set()
 
     @property
-    def tried(self) -> list[Config]:
-        return [config for config in self.configs if config.index not in self.untried]
+    def entered(self) -> list[Config]:
+        """The configs in the race: all of them, or under a budget those that it has taken up."""
+        if not self.rules.budget:
+            return self.configs
+        return [config for config in self.configs if config.index not in self.candidates]
+
+    @property
+    def started_runs(self) -> list[Run]:
+        return [run for config in self.configs for run in config.all_runs if run.spans]
 
     def run(self, config: int, index: int) -> Run:
         runs = self.configs[config].all_runs
         while len(runs) <= index:
-            seed, task = divmod(len(runs), self.rules.tasks)
-            runs.append(Run(config, len(runs), self.rules.seed(seed), task))
+            place, task = divmod(len(runs), self.rules.tasks)
+            seed = self.rules.seed(place)
+            run_id = f"{self.configs[config].id}-s{seed}" + (f"-t{task}" if self.sweep.across else "")
+            runs.append(Run(run_id, config, len(runs), seed, task))
         return runs[index]
 
     def is_speculative(self, run: Run) -> bool:
         return run.index >= self.configs[run.config].seeds * self.rules.tasks
 
-    def next_rung(self, config: Config) -> int | None:
-        return next((rung for rung in self.rules.rungs if rung not in config.judged), None)
+    def point_of(self, run: Run) -> dict[str, Any]:
+        """Its config's searched keys, and its task's."""
+        return self.configs[run.config].params | self.tasks[run.task]
 
-    def start(self, run: Run, iteration: int) -> None:
-        """A worker takes up `run` after `iteration`. What came later is trained again."""
-        self.unstarted.pop(run.config, None)
-        self.untried.pop(run.config, None)
-        if run.state in ALIVE and not self.is_speculative(run):
-            self.open[run.config] = self.configs[run.config]
-        run.state = "running" if run.state in ALIVE else run.state
-        run.curve.rewind(iteration)
-        run.warm_up.rewind(iteration)
-        self._move(run, iteration)
+    def shown(self, score: float) -> float:
+        """A config's score as users see it. Across tasks, the best is 1, or 0 if lower is better."""
+        if self.sign > 0:
+            return score
+        return 1 - score if len(self.tasks) > 1 else 0 - score
 
-    def report(self, run: Run, iteration: int, value: float | None, *, provisional: bool = False) -> None:
-        self._move(run, iteration)
-        if value is not None:
-            (run.warm_up if provisional else run.curve).add(iteration, min(LARGEST, max(-LARGEST, value)))
-
-    def release(self, run: Run, state: RunState) -> None:
-        """The worker has let go of `run`. A run that was cut meanwhile stays cut."""
-        if run.state in ALIVE:
-            run.state = state
-        self._close_if_done(self.configs[run.config])
-
-    def apply(self, decision: Decision) -> None:
-        match decision:
-            case Closed():
-                self.closed = decision
-            case Expired():
-                self.expired, self.closed = True, self.closed or Closed(0)
-                for config in list(self.open.values()):
-                    self._end_early(config)
-            case Look():
-                self.look, self.extended = decision, self.extended or decision.asked
-                for config in (self.configs[index] for index in decision.configs):
-                    config.fresh_from = config.seeds - config.fresh_seeds
-                    self.apply(Seeded(config.index, config.fresh_from + decision.seeds))
-            case _:
-                self._apply_to(self.configs[decision.config], decision)
+    def apply(self, event: events.Event) -> None:
+        self._scales.forget()
+        match event:
+            case events.Reported():
+                self._report(self.run(*event.run), event)
+            case events.Started():
+                self._start(self.run(*event.run), event)
+            case events.Released():
+                self._release(self.run(*event.run), event)
+            case events.Saved():
+                run = self.run(*event.run)
+                run.checkpoints = [*run.checkpoints, event][-KEPT_CHECKPOINTS:]
+            case events.Noted():
+                self._note(self.run(*event.run), event)
+            case events.Session():
+                self._session(event)
+            case events.Proposed():
+                config = self.configs[event.config]
+                config.params, config.is_placeholder = _decoded(event.params), False
+            case events.Added():
+                self._enter_late(self._new_config(_decoded(event.params)))
+            case events.Chosen():
+                self._take_up(self.configs[event.config])
+            case events.Judged():
+                self._judge(self.configs[event.config], event)
+            case events.Seeded():
+                self._seed(self.configs[event.config], event.seeds)
+            case events.PutOut():
+                self._put_out(self.configs[event.config], event)
+            case events.Reopened():
+                self._reopen(self.configs[event.config])
+            case events.Closed():
+                self.closed = event
+            case events.Expired():
+                self._expire()
+            case events.Look():
+                self._look(event)
+            case events.Extended():
+                self._extend(event)
 
     def forget_looks(self) -> None:
         """Every seed counts again, as for a metric that had no part in choosing the finalists."""
@@ -127,62 +161,171 @@ class RaceState:
         for config in self.configs:
             config.fresh_from = None
 
-    def _apply_to(self, config: Config, decision: ConfigDecision) -> None:
-        self._count_at_rungs(config, -1)
-        match decision:
-            case Judged():
-                config.judged[decision.rung] = decision
-                config.cut_at = decision.rung if decision.cut else None
-            case Seeded():
-                self._seed(config, decision.seeds)
-            case PutOut():
-                config.out = True
-            case Chosen():
-                self.untried.pop(config.index, None)
-            case Reopened():
-                self._reopen(config)
-        self._count_at_rungs(config, +1)
-        if config.cut or (isinstance(decision, PutOut) and decision.cut_runs):
-            _cut_runs(config)
-        if config.index not in self.untried:
+    def _start(self, run: Run, started: events.Started) -> None:
+        self.usage.iterations += started.iteration - run.iteration
+        run.rewind(started.iteration)
+        run.spans.append(Span(started.device, started.time, started.time))
+        run.activity = None
+        if run.state in ALIVE:
+            run.state = "running"
+        self.held.add(run)
+        self.usage.workers = max(self.usage.workers, len(self.held))
+        self._take_up(self.configs[run.config])
+
+    def _report(self, run: Run, report: events.Reported) -> None:
+        if run.spans[-1].device != events.REUSED:
+            self.usage.iterations += report.iteration - run.iteration
+        run.iteration, run.activity = report.iteration, None
+        value = report.metrics.get(self.metric, math.nan)
+        if math.isfinite(value):
+            curve = run.warm_up if self.metric in report.provisional else run.curve
+            curve.add(report.iteration, min(LARGEST, max(-LARGEST, self.sign * value)))
+        run.last.update(report.metrics)
+        if len(run.last) > len(run.first):
+            run.first = run.last | run.first
+            self.metrics.update(dict.fromkeys(report.metrics))
+        if self._with_history:
+            run.history.append(report)
+        self._extend_span(run.spans[-1], report.time)
+
+    def _note(self, run: Run, note: events.Noted) -> None:
+        match note.topic:
+            case "status":
+                run.activity = note.text
+            case "warning":
+                self.warnings[note.text] = None
+            case "mark":
+                run.marks.append(note)
+            case "shared_gpu":
+                run.shared_gpu = True
+            case "cannot_pause":
+                run.can_pause = self.can_pause = False
+        if self._with_history and note.topic in ("mark", "warning"):
+            run.history.append(note)
+
+    def _release(self, run: Run, released: events.Released) -> None:
+        if run.state in ALIVE:  # A run that was cut meanwhile stays cut.
+            run.state = released.state
+        run.failure = released.failure if run.state == released.state else None
+        run.activity = None
+        self.held.discard(run)
+        if released.state == "finished":
+            self.out_since_a_finish = []
+        self._extend_span(run.spans[-1], released.time)
+        self._open_or_close(self.configs[run.config])
+
+    def _extend_span(self, span: Span, time: float) -> None:
+        if span.device != events.REUSED:
+            self.usage.run_seconds += time - span.end
+            self.usage.seconds += max(0, time - self._clock) if self._clock else 0
+            self._clock = max(self._clock, time)
+        span.end = time
+
+    def _session(self, session: events.Session) -> None:
+        self.status, self.error, self._clock = session.state, session.error, session.time
+        self._has_verdict = self._has_verdict or session.state == "finished"
+        for config in self.configs:  # No worker outlives its driver.
+            for run in config.all_runs:
+                run.activity = None
+                if run.state == "running":
+                    run.state = "pending"
+        self.held.clear()
+
+    def _new_config(self, params: dict[str, Any]) -> Config:
+        index, rules = len(self.configs), self.rules
+        config = Config(f"c{index:0{self._digits}d}", index, params, rules.rungs, rules.tasks, self._scales)
+        self.configs.append(config)
+        config.seeds = rules.start_seeds
+        self.run(index, rules.start_seeds * rules.tasks - 1)
+        return config
+
+    def _take_up(self, config: Config) -> None:
+        self.candidates.pop(config.index, None)
+        self._open_or_close(config)
+
+    def _open_or_close(self, config: Config) -> None:
+        has_training = any(run.state in ALIVE for run in config.runs)
+        if has_training or (config.contending and (config.next_rung or config.failures)):
             self.open[config.index] = config
-        self._close_if_done(config)
+        else:
+            self.open.pop(config.index, None)
+
+    def _judge(self, config: Config, judged: events.Judged) -> None:
+        config.judged[judged.rung] = judged
+        if judged.cut:
+            config.cut_at = judged.rung
+            _cut_runs(config)
+        self._open_or_close(config)
 
     def _seed(self, config: Config, seeds: int) -> None:
         config.seeds = seeds
         self.run(config.index, seeds * self.rules.tasks - 1)
+        self._take_up(config)
+
+    def _put_out(self, config: Config, put_out: events.PutOut) -> None:
+        config.out = True
+        self.out_since_a_finish.append(config.index)
+        if put_out.cut_runs:
+            _cut_runs(config)
+        self._open_or_close(config)
 
     def _reopen(self, config: Config) -> None:
-        config.out, config.reopened = False, True
+        config.out = False
+        self.reopened.add(config.index)
+        self.out_since_a_finish = [index for index in self.out_since_a_finish if index != config.index]
         for run in config.all_runs:
-            run.state = run.state if run.state in ("finished", "running") else "pending"
-        if self.closed:
-            self.extended = self.extended or not self.open
-        elif self.rules.budget and not any(run.has_values for run in config.runs):
-            # Many candidates can fail at no cost, and the budget may not cover them all.
-            self.untried[config.index] = config
+            if run.state not in ("finished", "running"):
+                run.state = "pending"
+            if run.failure and run.failure.name == "no score" and not run.has_values:
+                run.checkpoints = []  # Only training it again can give it a score.
+            run.failure = None
+        self._enter_late(config)
+        # Many candidates can fail at no cost, and the budget may not cover them all.
+        if self.rules.budget and not self.closed and not any(run.has_values for run in config.runs):
+            self.candidates[config.index] = config
             self.open.pop(config.index, None)
 
-    def _end_early(self, config: Config) -> None:
-        """The config keeps the seeds that it has finished, and is dropped if there are none."""
-        finished = config.finished()
-        kept = next((seed for seed, runs in enumerate(config.by_seed) if runs not in finished), config.seeds)
-        if kept and config.contending:
-            config.seeds = kept
-        else:
-            config.cut_at = None if config.out else min(run.iteration for run in config.runs)
-            _cut_runs(config)
-        self._close_if_done(config)
+    def _enter_late(self, config: Config) -> None:
+        config.late = True
+        if self._has_verdict:
+            self.looks += 1
+            self._has_verdict = False
+        if self.closed and not self.open:
+            self.extended = True
+        self._take_up(config)
 
-    def _move(self, run: Run, iteration: int) -> None:
-        self.usage.iterations += iteration - run.iteration
-        run.iteration = iteration
-        self._scales.forget()
+    def _expire(self) -> None:
+        """Each open config keeps the seeds that it has finished, and is dropped if there are none."""
+        self.expired = True
+        self.closed = self.closed or events.Closed(0)
+        for config in list(self.open.values()):
+            finished = config.finished()
+            unfinished = (seed for seed, runs in enumerate(config.by_seed) if runs not in finished)
+            kept = next(unfinished, config.seeds)
+            if kept and config.contending:
+                config.seeds = kept
+            else:
+                config.cut_at = None if config.out else min(run.iteration for run in config.runs)
+                _cut_runs(config)
+            self._open_or_close(config)
 
-    def _close_if_done(self, config: Config) -> None:
-        self._scales.forget()
-        if not any(run.state in ALIVE for run in config.runs):
-            self.open.pop(config.index, None)
+    def _look(self, look: events.Look) -> None:
+        if self.look is None:  # It is on fresh seeds, so earlier verdicts add nothing to its risk.
+            self.looks = 1
+        elif look.limit > self.look.limit:
+            self.looks += 1
+        self.look = look
+        self.extended = self.extended or look.asked
+        for index in look.configs:
+            config = self.configs[index]
+            config.fresh_from = config.seeds - config.fresh_seeds
+            self._seed(config, config.fresh_from + look.seeds)
+
+    def _extend(self, extended: events.Extended) -> None:
+        self.looks += 1
+        self._has_verdict, self.extended = False, True
+        for index in extended.configs:
+            self._seed(self.configs[index], extended.seeds)
 
     def _first_scores(self, iteration: int | None) -> list[list[float]]:
         """By task. Only the seeds that every config starts with count, so later seeds move no scale."""
@@ -195,28 +338,14 @@ class RaceState:
                     scores[run.task].append(score)
         return scores
 
-    def _count_at_rungs(self, config: Config, sign: int) -> None:
-        """Add the config to the rungs' tallies, or take it out of them."""
-        if config.out:
-            for rung in (*config.judged, self.next_rung(config)):
-                if rung is not None:
-                    self.rung_outs[rung] += sign
-            return
-        for rung, judged in config.judged.items():
-            if judged.score is not None and sign > 0:
-                insort(self.rung_scores[rung], judged.score)
-            elif judged.score is not None:
-                del self.rung_scores[rung][bisect_right(self.rung_scores[rung], judged.score) - 1]
-
-    def judged_scores(self, rung: int) -> list[float]:
-        """Of the configs judged at `rung` so far, ascending."""
-        if self.rules.tasks == 1:
-            return self.rung_scores[rung]
-        # The tasks' scales have moved since the earlier ones were judged.
-        judged = (config for config in self.configs if rung in config.judged and not config.out)
-        return sorted(score for config in judged if (score := config.score_at(rung)) is not None)
-
 
 def _cut_runs(config: Config) -> None:
     for run in config.all_runs:
-        run.state = "cut" if run.state in ALIVE else run.state
+        if run.state in ALIVE:
+            run.state = "cut"
+
+
+def _decoded(params: dict[str, Any]) -> dict[str, Any]:
+    """The journal writes a number that is not finite as text."""
+    special = ("Infinity", "-Infinity", "NaN")
+    return {key: float(value) if value in special else value for key, value in params.items()}

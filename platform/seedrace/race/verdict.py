@@ -7,10 +7,10 @@ from typing import Literal
 
 import scipy  # Its parts load on first use, which keeps `status` quick.
 
+from seedrace.config.rules import MIN_SEEDS
 from seedrace.race.scores import mean
 
 SIGNIFICANCE = 0.02
-MIN_SEEDS = 3
 POWER = 0.8
 
 Outcome = Literal["winner", "good enough", "undecided"]

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from seedrace.config.writing import to_yaml
+from seedrace.race.state import SweepState
 from seedrace.redaction import redact
 from seedrace.report import next_steps
 from seedrace.report.charts.colours import is_coloured, tones_of
@@ -19,12 +20,11 @@ from seedrace.report.charts.ranking import ranking_chart
 from seedrace.report.charts.timeline import timeline_chart
 from seedrace.results import effects, formatting
 from seedrace.results.model import Result
-from seedrace.storage.state import SweepRecord
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render_html(result: Result, record: SweepRecord) -> str:
+def render_html(result: Result, record: SweepState) -> str:
     colours = tones_of(result)
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     return _template().render(
@@ -37,7 +37,7 @@ def render_html(result: Result, record: SweepRecord) -> str:
         headline=next_steps.headline(result),
         sentences=next_steps.sentences(result),
         closest=next_steps.closest_rival(result),
-        runs_started=sum(bool(log.spans) for log in record.logs.values()),
+        runs_started=len(record.started_runs),
         steps=next_steps.next_steps(result, record.header.arguments),
         breakages=next_steps.breakages(result),
         colours=colours,

@@ -62,10 +62,13 @@ class Display:
         self._print(terminal.plain(text))
 
     def update(self, result: Result) -> None:
-        for remark in terminal.remarks(result.warnings, result.notes):
-            if (topic := remark.plain[:40]) not in self._said:
-                self._said.add(topic)
-                self._print(remark)
+        def is_new(text: str) -> bool:
+            return result.topics.get(text, text) not in self._said
+
+        warnings, notes = list(filter(is_new, result.warnings)), list(filter(is_new, result.notes))
+        self._said.update(result.topics.get(text, text) for text in (*warnings, *notes))
+        for remark in terminal.remarks(warnings, notes):
+            self._print(remark)
         if self._live:
             with suppress(OSError):
                 self._live.start()

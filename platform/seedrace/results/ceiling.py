@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from seedrace.race.runs import Config
 from seedrace.race.scores import window
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 
 _RATE = re.compile(r"(?i)success|accuracy|fraction|(?<![a-z])rate$")
 
 
-def ceiling_warnings(record: SweepRecord, finalists: Sequence[Config]) -> Iterator[str]:
-    if record.state != "finished" or not finalists:
+def ceiling_warnings(record: SweepState, finalists: Sequence[Config]) -> Iterator[str]:
+    if record.status != "finished" or not finalists:
         return
-    curves = [run.scored.values for config in record.race.configs for run in config.runs]
+    curves = [run.scored.values for config in record.configs for run in config.runs]
     scored = [[run.scored.values for run in config.runs if run.score is not None] for config in finalists]
     windows = [[value for curve in runs for value in curve[-window(len(curve)) :]] for runs in scored]
     is_rate = record.sign > 0 and bool(_RATE.search(record.metric))

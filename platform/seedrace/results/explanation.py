@@ -3,30 +3,32 @@
 import math
 from collections.abc import Iterator
 
-from seedrace.race import settling
+from seedrace.race.rank import Standings
 from seedrace.race.runs import Config
 from seedrace.race.scores import mean
-from seedrace.race.standings import Standings
+from seedrace.race.stages import confirm
+from seedrace.race.state import SweepState
 from seedrace.race.verdict import Verdict
 from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
 from seedrace.results.model import ConfigResult, Evidence
-from seedrace.storage.state import SweepRecord
 
 
-def race_evidence(record: SweepRecord, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
-    evidence = evidence_of(verdict, record.config_id, leader.seeds if leader else 0, record.looks)
+def race_evidence(record: SweepState, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
+    evidence = evidence_of(
+        verdict, lambda index: record.configs[index].id, leader.seeds if leader else 0, record.looks
+    )
     if verdict and verdict.outcome == "undecided" and not record.steered_by:
-        tolerance, evidence.suggested_runs = settling.suggestion(record.race, verdict)
+        tolerance, evidence.suggested_runs = confirm.suggestion(record, verdict)
         evidence.suggested_tolerance = _rounded_up(tolerance) if tolerance else None
     return evidence
 
 
 def explanation(
-    record: SweepRecord, ranked: Standings, leader: ConfigResult | None, evidence: Evidence
+    record: SweepState, ranked: Standings[Config], leader: ConfigResult | None, evidence: Evidence
 ) -> list[str]:
-    if record.state == "failed":
+    if record.status == "failed":
         return ["No verdict: the sweep failed."]
-    if record.state != "finished" or not leader or not ranked.leader:
+    if record.status != "finished" or not leader or not ranked.leader:
         ahead = f" So far {leader.id} is ahead." if leader else ""
         return [f"No verdict until the race is over.{ahead}"]
     metric = f"scaled {record.metric}" if record.sweep.across else record.metric
@@ -47,10 +49,10 @@ def _suggestion(evidence: Evidence) -> Iterator[str]:
             yield f"{gap} is met already, with no more runs."
 
 
-def _went_out_ahead(record: SweepRecord, leader: Config) -> Iterator[str]:
+def _went_out_ahead(record: SweepState, leader: Config) -> Iterator[str]:
     names = [
-        f"{record.config_id(config.index)} ({params_text(record.point(config.index))})"
-        for config in record.race.configs
+        f"{config.id} ({params_text(config.params)})"
+        for config in record.configs
         if config.out and not leader.out and _was_ahead(config, leader)
     ]
     if names:
@@ -74,7 +76,7 @@ def _was_ahead(config: Config, leader: Config) -> bool:
     return votes > 0
 
 
-def _steering(record: SweepRecord) -> Iterator[str]:
+def _steering(record: SweepState) -> Iterator[str]:
     if record.steered_by:
         yield (
             f"The race was steered by {record.steered_by}, which chose the configs that were dropped and "

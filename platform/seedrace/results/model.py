@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from seedrace.race.effects import Effect
 from seedrace.race.verdict import Outcome
@@ -169,6 +169,8 @@ class Result(Ranking):
     seconds_left: float | None = None
     steered_by: str | None = None
     """The metric that the race was decided on, if this result ranks on another."""
+    topics: dict[str, str] = Field({}, exclude=True, repr=False)
+    """By warning or note. Its wording may change as the sweep goes on, and its topic does not."""
 
     def curves_table(self) -> "pd.DataFrame":
         """A row for each iteration of each run, with its params and every metric. Read from `out`."""

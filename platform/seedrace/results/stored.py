@@ -41,19 +41,21 @@ def read_status(store: Store) -> Result:
 def read_result(store: Store) -> Result:
     # `status` seldom needs these, and is quicker without them.
     from seedrace.results.summary import summarise
-    from seedrace.storage.state import SweepRecord
+    from seedrace.storage.journal import read_state
 
     driven = lease.live_holder(store) is not None
-    return completed(summarise(SweepRecord.read(store), store), store, driven=driven)
+    return completed(summarise(read_state(store), store), store, driven=driven)
 
 
 def completed(result: Result, store: Store, *, driven: bool) -> Result:
     """Add what the journal cannot know: whether its driver lives, and where MLflow stands."""
     result.mlflow = read_link(store)
     if result.mlflow.problem:
-        result.warnings.append(
+        text = (
             f"MLflow is behind: {result.mlflow.problem} Nothing is lost: `seedrace sync` sends what it lacks."
         )
+        result.warnings.append(text)
+        result.topics[text] = "MLflow is behind"
     if result.mlflow.warning:
         result.warnings.append(result.mlflow.warning)
     if result.state == "running" and not driven:

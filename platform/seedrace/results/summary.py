@@ -3,75 +3,75 @@
 import math
 
 from seedrace.race.effects import race_effects
+from seedrace.race.rank import standings
 from seedrace.race.runs import ALIVE, Config, Run
 from seedrace.race.scores import mean
-from seedrace.race.standings import standings
+from seedrace.race.state import SweepState
 from seedrace.race.verdict import interval
 from seedrace.redaction import redact
 from seedrace.results import warnings
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
-from seedrace.storage.state import RunLog, SweepRecord, key_of
 from seedrace.storage.store import Store
 
 
-def summarise(record: SweepRecord, store: Store) -> Result:
+def summarise(record: SweepState, store: Store) -> Result:
     """The verdict is given only once the race is over: looking after every seed would inflate it."""
-    race, ranked = record.race, standings(record.race, steered=not record.steered_by)
-    over = record.state == "finished"
+    ranked = standings(record)
+    over = record.status == "finished"
     finalists = set(ranked.finalists)
     configs = [_config(record, store, config, config in finalists) for config in ranked.ranking]
-    leader = configs[0] if ranked.leader and record.state != "failed" else None
+    leader = configs[0] if ranked.leader and record.status != "failed" else None
     verdict = ranked.verdict() if over else None
     evidence = race_evidence(record, verdict, leader)
-    most_seeds = max(len(race.rules.seeds), *(config.seeds for config in race.configs))
+    most_seeds = max(len(record.rules.seeds), *(config.seeds for config in record.configs))
     listed = [key for key, axis in record.sweep.axes.items() if axis.listed]
+    found = warnings.warnings_of(record, ranked)
+    noted = warnings.notes_of(record, ranked)
     return Result(
         name=record.sweep.name,
-        state=record.state,
+        state=record.status,
         metric=record.metric,
         mode=record.sweep.mode or "max",
         leader=leader.id if leader else None,
         verdict=verdict.outcome if verdict else "undecided",
         explanation=explanation(record, ranked, leader, evidence),
         evidence=evidence,
-        warnings=[
-            *dict.fromkeys(record.header.warnings) | record.warnings,
-            *warnings.warnings_of(record, ranked),
-        ],
-        notes=[*record.header.notes, *warnings.notes_of(record, ranked)],
+        warnings=[*dict.fromkeys([*record.header.warnings, *record.warnings]), *found],
+        notes=[*record.header.notes, *noted],
+        topics=found | noted,
         configs=configs,
-        effects=race_effects(race, record.points, listed, adaptive=record.sweep.sampler == "tpe"),
+        effects=race_effects(record, listed),
         tasks=record.tasks if record.sweep.across else [],
         steered_by=record.steered_by,
         out=str(store),
         trainer=record.sweep.trainer,
         iterations=record.sweep.iterations,
-        rungs=list(race.rules.rungs),
+        rungs=list(record.rules.rungs),
         compute=Compute(
             iterations=sum(run.iterations for config in configs for run in config.runs),
             grid_iterations=len(configs) * most_seeds * len(record.tasks) * record.sweep.iterations,
-            seconds=sum(log.seconds for log in record.logs.values()),
+            seconds=sum(run.seconds for run in record.started_runs),
         ),
         error=redact(record.error) if record.error else None,
     )
 
 
-def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -> ConfigResult:
+def _config(record: SweepState, store: Store, config: Config, finalist: bool) -> ConfigResult:
     scores = [] if config.out else [record.shown(score) for score in config.scores]
     counted = set(config.runs)
-    runs = [run for run in config.all_runs if run in counted or record.logs[key_of(run)].spans]
+    runs = [run for run in config.all_runs if run in counted or run.spans]
     state = "finished"
     if not config.contending:
         state = "out" if config.out else "cut"
     elif any(run.state in ALIVE for run in config.runs):
-        state = "pending" if config.index in record.race.unstarted else "running"
+        state = "running" if any(run.spans for run in runs) else "pending"
     return ConfigResult(
-        id=record.config_id(config.index),
-        params=record.point(config.index),
+        id=config.id,
+        params={} if config.is_placeholder else config.params,
         score=None if (score := config.score) is None else record.shown(score),
         state=state,
-        runs=[_run(record, store, run, record.logs[key_of(run)]) for run in runs],
+        runs=[_run(record, store, run) for run in runs],
         seeds=len(scores),
         interval=interval(scores),
         finalist=finalist,
@@ -82,7 +82,7 @@ def _config(record: SweepRecord, store: Store, config: Config, finalist: bool) -
     )
 
 
-def _task_scores(record: SweepRecord, config: Config) -> list[float | None]:
+def _task_scores(record: SweepState, config: Config) -> list[float | None]:
     seeds = [] if config.out else config.counted
     by_task = (
         [score for runs in seeds if (score := config.score_of(runs[task])) is not None]
@@ -91,30 +91,30 @@ def _task_scores(record: SweepRecord, config: Config) -> list[float | None]:
     return [record.sign * mean(scores) if scores else None for scores in by_task]
 
 
-def _run(record: SweepRecord, store: Store, run: Run, log: RunLog) -> RunResult:
-    spare, config = record.race.is_speculative(run), record.race.configs[run.config]
+def _run(record: SweepState, store: Store, run: Run) -> RunResult:
+    spare, config = record.is_speculative(run), record.configs[run.config]
     return RunResult(
-        id=record.run_id(run),
+        id=run.id,
         seed=run.seed,
-        state="cut" if spare and run.state in ALIVE and record.state == "finished" else run.state,
+        state="cut" if spare and run.state in ALIVE and record.status == "finished" else run.state,
         iterations=run.iteration,
         score=_signed(record, run.score),
-        first=_finite(log.first),
-        last=_finite(log.last),
-        checkpoint=store.address(log.checkpoints[-1].path) if log.checkpoints else None,
-        failure=f"{log.failure.name}: {log.failure.message}" if log.failure else None,
-        hint=log.failure.hint if log.failure else None,
-        activity=log.activity,
-        device=log.spans[-1].device if log.spans else None,
-        seconds=log.seconds,
-        shared_gpu=log.shared_gpu,
+        first=_finite(run.first),
+        last=_finite(run.last),
+        checkpoint=store.address(run.checkpoints[-1].path) if run.checkpoints else None,
+        failure=f"{run.failure.name}: {run.failure.message}" if run.failure else None,
+        hint=run.failure.hint if run.failure else None,
+        activity=run.activity,
+        device=run.spans[-1].device if run.spans else None,
+        seconds=run.seconds,
+        shared_gpu=run.shared_gpu,
         spare=spare,
         fresh=not spare and run.index >= (config.seeds - config.fresh_seeds) * config.tasks,
         task=record.tasks[run.task],
     )
 
 
-def _signed(record: SweepRecord, score: float | None) -> float | None:
+def _signed(record: SweepState, score: float | None) -> float | None:
     return None if score is None else record.sign * score
 
 

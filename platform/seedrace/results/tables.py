@@ -6,13 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from seedrace.race.events import Reported
 from seedrace.redaction import redact
 from seedrace.results import effects
 from seedrace.results.formatting import heading, number, value_text
 from seedrace.results.model import Ranking, Result
-from seedrace.storage.events import Reported, RunKey, Started
-from seedrace.storage.journal import JournalReader
-from seedrace.storage.state import SweepRecord
+from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
 
 NOTEBOOK_ROWS = 20
@@ -33,21 +32,12 @@ def runs_table(result: Ranking) -> pd.DataFrame:
 
 
 def curves_table(result: Result) -> pd.DataFrame:
-    store = Store(result.out)
-    record = SweepRecord.read(store)
-    reports: dict[RunKey, list[Reported]] = {}
-    for event in JournalReader(store).read():
-        if isinstance(event, Started):  # What came later was lost, and is trained again.
-            reports[event.run] = [r for r in reports.get(event.run, ()) if r.iteration <= event.iteration]
-        elif isinstance(event, Reported):
-            reports[event.run].append(event)
-    rows = []
-    for key in sorted(reports):
-        run = record.race.run(*key)
-        names = {"config": record.config_id(run.config), "run": record.run_id(run), "seed": run.seed}
-        for report in reports[key]:
+    state, rows = read_state(Store(result.out), with_history=True), []
+    for run in state.started_runs:
+        names = {"config": state.configs[run.config].id, "run": run.id, "seed": run.seed}
+        for report in (event for event in run.history if isinstance(event, Reported)):
             row = _with(names | {"iteration": report.iteration}, report.metrics, "metrics")
-            rows.append(_with(row, record.point_of(run), "params"))
+            rows.append(_with(row, state.point_of(run), "params"))
     return pd.DataFrame(rows)
 
 

@@ -15,8 +15,6 @@ from seedrace.storage.store import StorageError, Store, has_no_room, is_disk_ful
 
 FORMAT = 1
 MANIFEST = "seedrace-checkpoint.json"
-KEPT = 2
-"""While a run can go on: the newest, and one to fall back on."""
 
 
 def run_path(run_id: str) -> str:

@@ -5,12 +5,12 @@ Each goes in an order in which a kill leaves a folder that opens, or one that th
 
 from dataclasses import dataclass
 
+from seedrace.race.events import RunEvent, Session
+from seedrace.race.state import SweepState
 from seedrace.storage import checkpoints, index
-from seedrace.storage.events import CODEC, RunEvent, Session
 from seedrace.storage.header import FORMAT, Header, read_header, restore_header, write_header
 from seedrace.storage.index import DamagedRecord, Entry, segment_path
-from seedrace.storage.journal import JournalReader
-from seedrace.storage.state import SweepRecord
+from seedrace.storage.journal import CODEC, JournalReader
 from seedrace.storage.store import Store
 from seedrace.storage.unindexed import STATUS_FILE
 
@@ -33,14 +33,6 @@ def start_folder(store: Store, header: Header) -> None:
     index.write_index(store, [])
     _drop_segments_after(store, 0)
     write_header(store, header)
-
-
-def upgrade(store: Store, header: Header) -> None:
-    """To the newest format, so that an older seedrace refuses it. The caller has found the journal sound."""
-    if header.format < FORMAT:
-        index.write_index(store, index.current_entries(store))
-        header.format = FORMAT
-        write_header(store, header)
 
 
 def repair(store: Store) -> Repair:
@@ -68,10 +60,10 @@ def _roll_back(store: Store, damage: DamagedRecord) -> str:
             store.write(f"{aside}/{path}", data)
 
     header = read_header(store)
-    record = SweepRecord(header)
+    record = SweepState(header)
     for line in (line for data in sound for line in data.splitlines()):
         record.apply(CODEC.validate_json(line))
-    named = {saved.path for log in record.logs.values() for saved in log.checkpoints}
+    named = {saved.path for run in record.started_runs for saved in run.checkpoints}
     for run_id in store.names("runs"):
         for path in set(checkpoints.stored(store, run_id)) - named:  # Or the next driver would prune them.
             store.move(path, f"{aside}/{path}")

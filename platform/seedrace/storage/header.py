@@ -2,40 +2,14 @@
 
 import json
 import shlex
-from typing import Any
 
-from pydantic import BaseModel, ConfigDict
-
-from seedrace.config.sweep import Sweep
+from seedrace.config.header import FORMAT, Header
 from seedrace.errors import InputError, refuse_newer_format
 from seedrace.redaction import redact
 from seedrace.storage.store import HEADER_FILE, Store
 
-FORMAT = 2
 FILE = HEADER_FILE
 BACKUP_FILE = "sweep-backup.json"
-
-
-class Header(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-
-    format: int = FORMAT
-    id: str
-    created: float
-    sweep: Sweep
-    configs: list[dict[str, Any]]
-    """The searched keys of each, kept because a library's draws may change between its versions."""
-    order: list[int]
-    base: str
-    """The sweep file's folder, where a user's trainer lies."""
-    arguments: list[str] = []
-    """The sweep file and the `--set`s that it was last run with."""
-    warnings: list[str] = []
-    notes: list[str] = []
-    reads_python: bool = False
-    """False for a sweep begun in version 1, which read an unquoted None or (64, 64) as text."""
-    versions: dict[str, str] = {}
-    commit: str | None = None
 
 
 def write_header(store: Store, header: Header) -> None:

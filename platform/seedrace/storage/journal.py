@@ -5,18 +5,31 @@ or a full disk therefore never leaves half a line.
 """
 
 from collections.abc import Iterator
+from typing import Annotated
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
+from seedrace.race.events import Event
+from seedrace.race.state import SweepState
 from seedrace.redaction import redact
 from seedrace.storage import index
-from seedrace.storage.events import CODEC, Event
-from seedrace.storage.header import find_header
+from seedrace.storage.header import find_header, read_header
 from seedrace.storage.index import DamagedRecord, Entry, segment_path
 from seedrace.storage.store import Store
 from seedrace.storage.unindexed import Continuity
 
 SEGMENT_BYTES = 256 * 1024
+CODEC: TypeAdapter[Event] = TypeAdapter(
+    Annotated[Event, Field(discriminator="kind")], config=ConfigDict(ser_json_inf_nan="strings")
+)
+
+
+def read_state(store: Store, *, with_history: bool = False) -> SweepState:
+    """The sweep as its journal leaves it."""
+    state = SweepState(read_header(store), with_history=with_history)
+    for event in JournalReader(store).read():
+        state.apply(event)
+    return state
 
 
 class JournalWriter:

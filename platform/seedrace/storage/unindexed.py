@@ -8,7 +8,7 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-from seedrace.storage.events import Event, Extended, Released, Reported, RunKey, Saved, Session, Started
+from seedrace.race.events import Event, Extended, Released, Reported, RunKey, Saved, Session, Started
 from seedrace.storage.index import JOURNAL, DamagedRecord, segment_path
 from seedrace.storage.store import Store
 

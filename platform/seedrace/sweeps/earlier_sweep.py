@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.errors import InputError
-from seedrace.race.decisions import Judged, PutOut
+from seedrace.race.events import Judged, PutOut
 from seedrace.race.runs import Run
 from seedrace.storage import checkpoints
-from seedrace.storage.events import Noted, Reported, RunKey, Saved, Started
+from seedrace.race.events import Noted, Reported, RunKey, Saved, Started
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import JournalReader
 from seedrace.storage.lease import live_holder
-from seedrace.storage.state import SweepRecord, key_of
+from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
 from seedrace.redaction import redact
 from seedrace.config.axis import identity
@@ -32,23 +32,17 @@ def _params_identity(dotted: dict[str, Any]) -> str:
 
 class EarlierSweep:
     def __init__(self, store: Store) -> None:
-        self.store, self.record = store, SweepRecord(read_header(store))
         if live_holder(store):
             raise InputError(f"{store} is still running. Wait for its end, or stop it: seedrace stop {store}")
-        self._history: dict[RunKey, list[Reported | Noted]] = defaultdict(list)
+        self.store, self.record = store, SweepState(read_header(store), with_history=True)
         self.judged_order: dict[int, int] = {}
         """By config: its place in the order in which they were first judged, or went out."""
         for event in JournalReader(store).read():
             self.record.apply(event)
-            match event:
-                case Started():
-                    self._history[event.run] = self.history(event.run, event.iteration)
-                case Reported() | Noted(topic="mark" | "warning"):
-                    self._history[event.run].append(event)
-                case Judged() | PutOut():
-                    self.judged_order.setdefault(event.config, len(self.judged_order))
+            if isinstance(event, Judged | PutOut):
+                self.judged_order.setdefault(event.config, len(self.judged_order))
         record = self.record
-        runs = sorted((record.race.run(*key) for key in self._history), key=lambda run: run.iteration)
+        runs = sorted(record.started_runs, key=lambda run: run.iteration)
         self._runs = {  # Of runs that repeat one another, the longest stays.
             (_params_identity(record.sweep.params | record.point_of(run)), run.seed): run
             for run in runs
@@ -58,14 +52,14 @@ class EarlierSweep:
     def find(self, params: dict[str, Any], seed: int) -> Run | None:
         return self._runs.get((_params_identity(params), seed))
 
-    def history(self, key: RunKey, until: int) -> list[Reported | Noted]:
+    def history(self, run: Run, until: int) -> list[Reported | Noted]:
         """The reports that stand, and the notes but for those that name a run, whose id may change."""
-        events = (event for event in self._history[key] if event.iteration <= until)
+        events = (event for event in run.history if event.iteration <= until)
         return [event for event in events if isinstance(event, Reported) or not _RUN_ID.search(event.text)]
 
     def copy_checkpoint(self, run: Run, limit: int, target: Store, run_id: str) -> Saved | None:
         """The newest that is whole and not past `limit`, with its path in `target`."""
-        for saved in reversed(self.record.logs[key_of(run)].checkpoints):
+        for saved in reversed(run.checkpoints):
             if saved.iteration > limit:
                 continue
             path = checkpoints.checkpoint_path(run_id, saved.iteration, "reused")
@@ -78,7 +72,7 @@ class EarlierSweep:
 
     def copy_files(self, run: Run, target: Store, run_id: str) -> None:
         """Its logs, and what it wrote in its own folder."""
-        folder = checkpoints.run_path(self.record.run_id(run))
+        folder = checkpoints.run_path(run.id)
         for name in set(self.store.names(folder)) - {"checkpoints"}:
             self._copy(f"{folder}/{name}", target, f"{checkpoints.run_path(run_id)}/{name}")
 

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from seedrace.errors import InputError
-from seedrace.race import settling
-from seedrace.race.rules import MAX_SEEDS, Tolerance
-from seedrace.race.standings import standings
+from seedrace.race.stages import confirm
+from seedrace.config.rules import MAX_SEEDS, Tolerance
+from seedrace.race.rank import standings
 from seedrace.race.verdict import MIN_SEEDS
-from seedrace.storage.events import Event, Extended
-from seedrace.storage.state import SweepRecord
+from seedrace.race.events import Event, Extended
+from seedrace.race.state import SweepState
 
 
-def extension(record: SweepRecord, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:
+def extension(record: SweepState, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:
     """The events that open it. There are none if nothing is to do, or if an interrupted one goes on."""
     if seeds is None and tolerance is None:
         raise InputError("Say how far to go: --tolerance X settles the answer, and --seeds N adds seeds.")
@@ -21,24 +21,23 @@ def extension(record: SweepRecord, seeds: int | None, tolerance: float | str | N
         allowed = None if tolerance is None else Tolerance.parse(tolerance)
     except ValueError as error:
         raise InputError(f"--tolerance: {error}") from None
-    race = record.race
-    if record.state != "finished":
-        if race.extended and (allowed or (seeds or 0) <= max(config.seeds for config in race.configs)):
+    if record.status != "finished":
+        if record.extended and (allowed or (seeds or 0) <= max(config.seeds for config in record.configs)):
             return []
         raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
-    ranked = standings(race)
+    ranked = standings(record)
     if ranked.leader is None or (verdict := ranked.verdict()) is None:
         raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
     if allowed:
         return _settling(record, allowed, seeds)
     wanted = seeds or 0
-    chosen = [i for i in (ranked.leader.index, *verdict.unbeaten) if race.configs[i].seeds < wanted]
+    chosen = [i for i in (ranked.leader.index, *verdict.unbeaten) if record.configs[i].seeds < wanted]
     return [Extended(chosen, wanted)] if chosen else []
 
 
-def _settling(record: SweepRecord, tolerance: Tolerance, seeds: int | None) -> list[Event]:
+def _settling(record: SweepState, tolerance: Tolerance, seeds: int | None) -> list[Event]:
     """`seeds` is the most that a finalist may end with."""
-    if (look := settling.first_look(record.race, tolerance, seeds)) is None:
+    if (look := confirm.first_look(record, tolerance, seeds)) is None:
         raise InputError("A tolerance compares finalists, and fewer than two configs of this sweep finished.")
     if seeds and look.limit < MIN_SEEDS:
         raise InputError(

@@ -13,12 +13,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from seedrace.storage.journal import read_state
 from seedrace.sweeps.planning import Planned
 from seedrace.sweeps.resuming import as_it_began
 from seedrace.errors import InputError
 from seedrace.storage.folder import start_folder
 from seedrace.storage.header import Header, find_header, write_header
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
 from seedrace.redaction import redact
 from seedrace.config.axis import identity
@@ -45,21 +46,21 @@ def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
     return store
 
 
-def open_record(store: Store, planned: Planned) -> SweepRecord:
+def open_record(store: Store, planned: Planned) -> SweepState:
     """The caller holds the lease."""
     if find_header(store):
-        record = SweepRecord.read(store)  # First, so that a damaged folder is refused unchanged.
+        record = read_state(store)  # First, so that a damaged folder is refused unchanged.
         planned = replace(planned, sweep=as_it_began(record, planned))
         if _continues(store, record, planned):
             sweep = planned.sweep.model_copy(update={"name": record.sweep.name})
             source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
             write_header(store, record.header.model_copy(update={"sweep": sweep, **source}))
-            return SweepRecord.read(store)
+            return read_state(store)
     start_folder(store, _new_header(planned))
-    return SweepRecord.read(store)
+    return read_state(store)
 
 
-def _continues(store: Store, record: SweepRecord, planned: Planned) -> bool:
+def _continues(store: Store, record: SweepState, planned: Planned) -> bool:
     """False if the folder holds another sweep that never trained, and so has nothing to lose."""
     named = "name" in planned.file.document.data
     changes = differences(record.sweep, planned.sweep, ignored=() if named else ("name",))

@@ -10,10 +10,10 @@ from seedrace.sweeps.folders import differences, store_for
 from seedrace.sweeps.planning import Planned
 from seedrace.sweeps.reuse import SAME_CODE, Reuse
 from seedrace.errors import InputError
-from seedrace.storage.events import REUSED
+from seedrace.race.events import REUSED
 from seedrace.storage.header import find_header, write_header
 from seedrace.storage.recorder import Recorder
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
 from seedrace.results.formatting import listing, plural
 
@@ -43,10 +43,10 @@ def _holds_another(store: Store, planned: Planned) -> bool:
     return header is not None and bool(differences(header.sweep, planned.sweep, ignored=("name",)))
 
 
-def reuse_runs(source: Store, store: Store, record: SweepRecord, say: Callable[[str], None]) -> None:
+def reuse_runs(source: Store, store: Store, record: SweepState, say: Callable[[str], None]) -> None:
     """The caller holds the lease. The journal is written once, last, so after a kill this starts again."""
-    if any(log.spans for log in record.logs.values()):
-        if not any(span.device == REUSED for log in record.logs.values() for span in log.spans):
+    if record.started_runs:
+        if not any(span.device == REUSED for run in record.started_runs for span in run.spans):
             say(f"This sweep has begun already, so it takes nothing from {source}.")
         return
     recorder = Recorder(store, record)
@@ -65,7 +65,7 @@ def reuse_runs(source: Store, store: Store, record: SweepRecord, say: Callable[[
     recorder.flush()
 
 
-def _why_nothing(earlier: EarlierSweep, record: SweepRecord) -> str:
+def _why_nothing(earlier: EarlierSweep, record: SweepState) -> str:
     changed = [
         key for key in differences(earlier.record.sweep, record.sweep, ()) if key.startswith(_SAME_RUNS)
     ]
@@ -73,7 +73,7 @@ def _why_nothing(earlier: EarlierSweep, record: SweepRecord) -> str:
     return f"No run of {earlier.store} could be reused. {reason}"
 
 
-def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepRecord) -> Iterator[str]:
+def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState) -> Iterator[str]:
     old, new = earlier.record.sweep, record.sweep
     runs, iterations = plural(len(reuse.iterations), "run"), plural(sum(reuse.iterations), "iteration")
     yield f"Reused {runs} ({iterations}) from {earlier.store}."

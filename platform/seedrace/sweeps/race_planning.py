@@ -5,7 +5,7 @@ from typing import Any
 
 from seedrace.race import budget
 from seedrace.race.looks import FINALISTS, looks
-from seedrace.race.rules import Rules
+from seedrace.config.rules import Rules
 from seedrace.race.verdict import MIN_SEEDS
 from seedrace.results.formatting import duration, listing, plural
 from seedrace.config.sweep import Sweep

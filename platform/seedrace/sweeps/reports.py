@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from seedrace.storage.journal import read_state
 from seedrace.errors import InputError, suggest
 from seedrace.storage.journal import JournalReader
 from seedrace.storage.lease import live_holder
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import StorageError, Store
 from seedrace.report.html import render_html
 from seedrace.report.next_steps import report_name
@@ -17,7 +18,7 @@ from seedrace.results.summary import summarise
 CSV_FILE = "runs.csv"
 
 
-def write_html(store: Store, result: Result, record: SweepRecord) -> None:
+def write_html(store: Store, result: Result, record: SweepState) -> None:
     store.write(report_name(result), render_html(result, record).encode())
 
 
@@ -41,9 +42,9 @@ def write_report(
     return result, table
 
 
-def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepRecord:
+def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepState:
     """The sweep's record, with its runs scored on `metric`. Its decisions stay as they were made."""
-    raced = SweepRecord.read(store)
+    raced = read_state(store)
     metric = metric or raced.metric
     mode = mode or (raced.sweep.mode if metric == raced.metric else "max")
     if (metric, mode) == (raced.metric, raced.sweep.mode):
@@ -52,8 +53,8 @@ def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepRecord
         raise InputError(f"No run reported the metric '{metric}'. {suggest(metric, raced.metrics)}")
     sweep = raced.sweep.model_copy(update={"metric": metric, "mode": mode})
     steered_by = raced.metric if metric != raced.metric else f"{metric} with mode {raced.sweep.mode}"
-    record = SweepRecord(raced.header.model_copy(update={"sweep": sweep}), steered_by)
+    record = SweepState(raced.header.model_copy(update={"sweep": sweep}), steered_by=steered_by)
     for event in JournalReader(store).read():
         record.apply(event)
-    record.race.forget_looks()
+    record.forget_looks()
     return record

@@ -5,12 +5,12 @@ from typing import Any
 
 from seedrace.sweeps.planning import Planned
 from seedrace.errors import InputError
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.config.document import parse
 from seedrace.config.sweep import Sweep
 
 
-def as_it_began(record: SweepRecord, planned: Planned) -> Sweep:
+def as_it_began(record: SweepState, planned: Planned) -> Sweep:
     sweep, written = planned.sweep, planned.file.sweep
     if record.metrics and not record.header.reads_python:
         stored = record.sweep

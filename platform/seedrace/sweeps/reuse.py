@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from seedrace.sweeps.earlier_sweep import EarlierSweep
-from seedrace.race import budget, scheduling
-from seedrace.race.decisions import Seeded
-from seedrace.race.runs import Config, Run, RunState
-from seedrace.race.standings import standings
-from seedrace.storage.events import REUSED, Noted, Proposed, Released, Reported, RunEvent, Started
+from seedrace.race.race import Race
+from seedrace.race.events import Seeded
+from seedrace.race.runs import Config, Run
+from seedrace.race.rank import standings
+from seedrace.race.events import REUSED, Noted, Proposed, Released, Reported, RunEvent, RunState, Started
 from seedrace.storage.recorder import Recorder
-from seedrace.storage.state import key_of
 from seedrace.config.axis import identity
 from seedrace.config.space import cells
 from seedrace.trainers.registry import trainer_of
@@ -28,8 +27,9 @@ SAME_CODE = ("trainer", "command", "steps", "cwd")
 
 class Reuse:
     def __init__(self, earlier: EarlierSweep, recorder: Recorder) -> None:
-        self._earlier, self._recorder, self._record = earlier, recorder, recorder.record
-        self._old, self._new = earlier.record.sweep, recorder.record.sweep
+        self._earlier, self._recorder, self._record = earlier, recorder, recorder.state
+        self._race = Race(recorder.state)
+        self._old, self._new = earlier.record.sweep, recorder.state.sweep
         self.iterations: list[int] = []
         """Of each run that was taken over."""
         self.retrained = 0
@@ -48,22 +48,22 @@ class Reuse:
             self._adopt_points()
         order = self._earlier.judged_order
         if new.budget:  # It may not afford them all.
-            ranking = standings(self._earlier.record.race).ranking
+            ranking = standings(self._earlier.record).ranking
             order = {config.index: place for place, config in enumerate(ranking)}
-        matches = [(config, runs) for config in record.race.configs if (runs := list(self._matches(config)))]
+        matches = [(config, runs) for config in record.configs if (runs := list(self._matches(config)))]
         matches.sort(key=lambda match: min(order.get(run.config, math.inf) for _, run in match[1]))
         for config, runs in matches:
-            if not new.budget or budget.room(record.race) or self._is_free(config, runs):
+            if not new.budget or self._race.allowance.room() or self._is_free(config, runs):
                 self._take_config(config, runs)
 
     def _adopt_points(self) -> None:
         """TPE's configs are not known beforehand, so the earlier ones in its space stand in, best first."""
         record, earlier = self._record, self._earlier.record
         every_cell = cells(self._new.space)
-        free = dict(enumerate(record.points))
+        free = {config.index: config.params for config in record.configs}
         adopted = set()
-        for config in standings(earlier.race).ranking:
-            params = self._old.params | earlier.points[config.index]
+        for config in standings(earlier).ranking:
+            params = self._old.params | config.params
             point = {key: params[key] for key in self._new.searched if key in params}
             if identity(point) in adopted or not self._was_trained(point):
                 continue
@@ -76,17 +76,17 @@ class Reuse:
                 self._recorder.add(Proposed(index, point))
 
     def _was_trained(self, point: dict[str, Any]) -> bool:
-        pairs = itertools.product(self._record.tasks, self._record.race.rules.seeds)
+        pairs = itertools.product(self._record.tasks, self._record.rules.seeds)
         return any(self._earlier.find(self._new.params | point | task, seed) for task, seed in pairs)
 
     def _matches(self, config: Config) -> Iterator[tuple[int, Run]]:
         """(its index among the config's runs, the earlier run). Later seeds count once the race asks."""
-        record, rules = self._record, self._record.race.rules
-        if self._new.sampler == "tpe" and config.index not in record.proposed:
+        record, rules = self._record, self._record.rules
+        if config.is_placeholder:
             return
         for index in itertools.count():
             seed, task = divmod(index, rules.tasks)
-            params = self._new.params | record.points[config.index] | record.tasks[task]
+            params = self._new.params | config.params | record.tasks[task]
             if run := self._earlier.find(params, rules.seed(seed)):
                 yield index, run
             elif seed >= len(rules.seeds):
@@ -94,28 +94,23 @@ class Reuse:
 
     def _is_free(self, config: Config, runs: list[tuple[int, Run]]) -> bool:
         """Whether a budget can try the config without training it."""
-        arrived = {index for index, run in runs if run.iteration >= self._record.race.rules.first_stop}
+        arrived = {index for index, run in runs if run.iteration >= self._record.rules.first_stop}
         return arrived >= set(range(len(config.runs)))
 
     def _take_config(self, config: Config, runs: list[tuple[int, Run]]) -> None:
-        race = self._record.race
         for index, old in runs:
-            events = self._take_run(old, race.run(config.index, index))
+            events = self._take_run(old, self._record.run(config.index, index))
             self.retrained += not events
             for event in events:
                 self._recorder.add(event)
-        if config.index in race.unstarted:
-            return
-        if all(run.iteration == 0 for run in config.runs):  # Only later seeds came, which open no config.
-            self._recorder.add(Seeded(config.index, config.seeds))
-        for decision in scheduling.decisions(race, config):
+        for decision in self._race.decisions():
             self._recorder.add(decision)
 
     def _take_run(self, old: Run, run: Run) -> list[RunEvent]:
         """Copies its files. No events if it has to be trained again."""
         earlier, record, store = self._earlier, self._record, self._recorder.store
-        key, run_id, length, now = key_of(run), record.run_id(run), self._new.iterations, time.time()
-        history = earlier.history(key_of(old), length)
+        key, run_id, length, now = run.key, run.id, self._new.iterations, time.time()
+        history = earlier.history(old, length)
         values = [
             each.metrics[record.metric]
             for each in history
@@ -127,7 +122,7 @@ class Reuse:
             return []
         saved = earlier.copy_checkpoint(old, length, store, run_id)
         # With no checkpoint it cannot go on, but it can be ranked, or dropped again at the rung.
-        can_be_judged = not saved and same_length and old.iteration >= record.race.rules.first_stop
+        can_be_judged = not saved and same_length and old.iteration >= record.rules.first_stop
         if diverged or can_be_judged:
             reached = old.iteration
         elif saved:
@@ -146,5 +141,5 @@ class Reuse:
             if event.iteration <= reached
         ]
         events += [replace(saved, run=key)] if saved else []
-        failure = earlier.record.logs[key_of(old)].failure if diverged else None
+        failure = old.failure if diverged else None
         return [*events, Released(key, "diverged" if diverged else state, now, failure)]

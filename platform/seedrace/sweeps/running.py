@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seedrace.storage.journal import read_state
 from seedrace.sweeps.extension import extension
 from seedrace.sweeps.folders import open_record, store_for
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
@@ -15,10 +16,10 @@ from seedrace.sweeps.planning import plan_sweep
 from seedrace.sweeps.resuming import as_it_began
 from seedrace.sweeps.session import Ending, Launch, SweepSession
 from seedrace.errors import InputError
-from seedrace.race.decisions import Reopened
+from seedrace.race.events import Reopened
 from seedrace.storage.header import read_header
 from seedrace.storage.lease import Lease, live_holder, request_stop
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
 from seedrace.redaction import MASK
 from seedrace.report.live import Display
@@ -102,7 +103,7 @@ def run_session(
         record = open_record(store, planned)
         if reuse is not None:
             reuse_runs(Store(reuse), store, record, display.say)
-        opening = [Reopened(config.index) for config in record.race.configs if retry_failed and config.out]
+        opening = [Reopened(config.index) for config in record.configs if retry_failed and config.out]
         return SweepSession(as_it_began(record, planned), store, record, lease, display, launch).run(opening)
 
 
@@ -112,16 +113,16 @@ def extend_session(
     store = Store(out)
     read_header(store)
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
-        record = SweepRecord.read(store)
+        record = read_state(store)
         opening = extension(record, seeds, tolerance)
-        if opening or record.state != "finished":
+        if opening or record.status != "finished":
             _check_trainable(record)
         else:
             display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
         return SweepSession(record.sweep, store, record, lease, display, launch).run(opening)
 
 
-def _check_trainable(record: SweepRecord) -> None:
+def _check_trainable(record: SweepState) -> None:
     """Runs that failed for want of an input would put the finalists out."""
     if secret := [key for key, value in record.sweep.params.items() if MASK in str(value)]:
         raise InputError(

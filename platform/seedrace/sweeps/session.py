@@ -3,8 +3,8 @@
 import math
 import signal
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -12,18 +12,21 @@ from typing import Any, TextIO
 
 import cloudpickle
 
+from seedrace.sweeps import launching
+from seedrace.sweeps.launching import Launch
 from seedrace.sweeps.reports import write_html
 from seedrace.cluster.logging import ray_output_to
 from seedrace.errors import InputError, SeedraceError
 from seedrace.execution import failures
 from seedrace.execution.interrupts import Interrupts
 from seedrace.execution.messages import Job
-from seedrace.race import scheduling
-from seedrace.race.decisions import Reopened
-from seedrace.storage.events import REUSED, Event, Session, SweepState
+from seedrace.race.race import Race
+from seedrace.execution.controller import Controller, Launcher
+from seedrace.race.events import Reopened
+from seedrace.race.events import REUSED, Event, Session, SweepStatus
 from seedrace.storage.lease import Lease
 from seedrace.storage.recorder import Recorder
-from seedrace.storage.state import SweepRecord
+from seedrace.race.state import SweepState
 from seedrace.storage.store import StorageError, Store
 from seedrace.redaction import redact
 from seedrace.report.live import Display, console_on, show
@@ -40,17 +43,6 @@ LOG_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Launch:
-    """How a session is run, as against what it trains."""
-
-    address: str | None = None
-    stream: TextIO | None = None
-    """For progress."""
-    callbacks: Sequence[Any] = ()
-    """Tune's."""
-
-
-@dataclass(frozen=True)
 class Ending:
     result: Result
     error: SeedraceError | None = None
@@ -63,7 +55,7 @@ class Ending:
 
 class SweepSession:
     def __init__(
-        self, sweep: Sweep, store: Store, record: SweepRecord, lease: Lease, display: Display, launch: Launch
+        self, sweep: Sweep, store: Store, record: SweepState, lease: Lease, display: Display, launch: Launch
     ) -> None:
         """`sweep` still has its credentials, which the record's copy has not."""
         self._sweep, self._store, self._record = sweep, store, record
@@ -76,23 +68,28 @@ class SweepSession:
         self._shown: Result | None = None
 
     def run(self, opening: Sequence[Event] = ()) -> Ending:
-        record, store = self._record, self._store
-        target = target_of(store, record.header, self._sweep.tracking.uri)
-        has_work = record.state != "finished" or bool(opening)
-        link, error = read_link(store), None
-        if has_work or not link.complete or link.uri != redact(target.uri):
-            with SyncProcess(store, target) as sync_process:
-                if record.state != "finished":
-                    self._begin()
-                error = self._race(opening) if has_work else None
-                if self._lease.loss:
-                    raise self._lease.loss
-                error = self._publish() or error
+        has_work = self._record.status != "finished" or bool(opening)
+        with self._mirror(has_work) as sync_process:
+            if self._record.status != "finished":
+                self._begin()
+            error = self._race(opening) if has_work else None
+            if self._lease.loss:
+                raise self._lease.loss
+            error = self._publish() or error
+            if sync_process:
                 self._wait_for_mlflow(sync_process)
-        else:
-            error = self._publish()
         by_keyboard = signal.SIGINT in self._interrupts.signals
         return Ending(self._result(), error, by_keyboard, self._lease.stop_requested, self._shown)
+
+    def _mirror(self, has_work: bool) -> AbstractContextManager[SyncProcess | None]:
+        """The process that keeps MLflow up to date, if there is anything for it to do."""
+        if not self._sweep.tracking.enabled:
+            return nullcontext()
+        target = target_of(self._store, self._record.header, self._sweep.tracking.uri)
+        link = read_link(self._store)
+        if has_work or not link.complete or link.uri != redact(target.uri):
+            return SyncProcess(self._store, target)
+        return nullcontext()
 
     def _result(self) -> Result:
         return completed(summarise(self._record, self._store), self._store, driven=False)
@@ -113,13 +110,13 @@ class SweepSession:
 
     def _begin(self, opening: Sequence[Event] = ()) -> None:
         record = self._record
-        reopened = list(map(Reopened, record.out_since_a_finish)) if record.state == "failed" else []
-        resumed = any(span.device != REUSED for log in record.logs.values() for span in log.spans)
+        reopened = list(map(Reopened, record.out_since_a_finish)) if record.status == "failed" else []
+        resumed = any(span.device != REUSED for run in record.started_runs for span in run.spans)
         for event in (Session("running", time.time()), *reopened, *opening):
             self._recorder.add(event)
         self._recorder.flush()
         self._display.say(f"{'Resuming' if resumed else 'Starting'} {record.sweep.name} in {self._store}")
-        self._progress(None, 0)
+        self._progress()
 
     def _race(self, opening: Sequence[Event]) -> SeedraceError | None:
         error = None
@@ -129,58 +126,36 @@ class SweepSession:
             except SeedraceError as raised:
                 error = raised
         record = self._record
-        if record.state == "finished":  # An extension that could not begin leaves the verdict as it was.
+        if record.status == "finished":  # An extension that could not begin leaves the verdict as it was.
             return error
-        state: SweepState = "finished" if scheduling.is_over(record.race) else "stopped"
-        if state == "finished" and not error and not record.has_finished_run:
-            first = next(log.failure for log in record.logs.values() if log.failure)
-            error = SeedraceError(f"No run finished. {failures.describe(first)}")
-        self._recorder.add(Session("failed" if error else state, time.time(), str(error) if error else None))
+        status: SweepStatus = "finished" if Race(record).is_over else "stopped"
+        if status == "finished":
+            error = error or failures.of_no_result(record)
+        self._recorder.add(Session("failed" if error else status, time.time(), str(error) if error else None))
         return error
 
     def _drive(self, opening: Sequence[Event]) -> None:
-        sweep, base = self._sweep, self._record.header.base
-        trainer, pickled = trainer_of(sweep, Path(base)), _pickled_trainer(sweep.trainer)
-        with ray_output_to(self._log, stdout=not self._launch.callbacks):
-            from seedrace.cluster.connection import connect
-            from seedrace.tune.driver import Driver
+        job = launching.job_for(self._sweep, self._store, self._record.header.base)
+        with launching.on_ray(job, self._launch, self._log, self._interrupts) as launcher:
+            if opening:
+                self._begin(opening)
+            controller = Controller(self._sweep, self._recorder, self._interrupts, self._progress)
+            launcher.run(controller)
+        if controller.error:
+            raise controller.error
 
-            with connect(self._launch.address) as cluster:
-                self._interrupts.listen()
-                job = Job(
-                    sweep,
-                    self._store.uri,
-                    base,
-                    str(cluster.cwd),
-                    cluster.user_environment,
-                    cluster.embedded,
-                    pickled,
-                )
-                driver = Driver(
-                    job,
-                    self._recorder,
-                    cluster,
-                    self._interrupts,
-                    uses_gpu=getattr(trainer, "uses_gpu", False),
-                    progress=self._progress,
-                )
-                driver.preflight()
-                if opening:
-                    self._begin(opening)
-                driver.drive(self._launch.callbacks)
-
-    def _progress(self, waiting: str | None, training: int) -> None:
+    def _progress(self, controller: Controller | None = None) -> None:
         """A summary costs more as a sweep grows, so it is made less often: at most 5% of the time."""
         if (began := time.monotonic()) < self._next_update:
             return
         cpu = time.thread_time()
         result = summarise(self._record, self._store)
-        result.waiting = waiting
+        result.waiting = controller.waiting if controller else None
         if self._interrupts.stop:
             result.waiting = "Stopping once every run has a checkpoint. Ctrl-C again stops at once."
-        if training and (trained := result.compute.iterations):
-            pace = result.compute.seconds / trained
-            result.seconds_left = scheduling.iterations_left(self._record.race) * pace / training
+        if controller and self._record.held and result.compute.iterations:
+            pace = result.compute.seconds / result.compute.iterations
+            result.seconds_left = controller.race.iterations_left() * pace / len(self._record.held)
         # These are views, so a remote folder that is slow to answer must not hold the race up for them.
         with suppress(*([] if self._store.local else [StorageError])):
             write_status(self._store.without_retries(), result)
@@ -206,14 +181,3 @@ class SweepSession:
         return None
 
 
-def _pickled_trainer(name: str) -> bytes | None:
-    """A trainer from a notebook or a script goes to the workers by value."""
-    if (trainer := unimportable(name)) is None:
-        return None
-    try:
-        return bytes(cloudpickle.dumps(trainer))
-    except Exception as error:  # Whatever the objects that it refers to raise.
-        raise InputError(
-            f"{name} cannot be sent to workers: {error}. It refers to something that cannot be pickled, "
-            "such as a lock or an open file. Create that inside the trainer."
-        ) from None

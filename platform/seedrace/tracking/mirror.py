@@ -9,18 +9,18 @@ from typing import Any
 from mlflow.entities import Metric
 
 from seedrace.config.writing import to_yaml
+from seedrace.race.events import Reported, Started
 from seedrace.race.runs import Config, Run
 from seedrace.race.scores import mean
+from seedrace.race.state import SweepState
 from seedrace.race.verdict import deviation
 from seedrace.redaction import redact
 from seedrace.results import effects
 from seedrace.results.formatting import params_text, value_text
 from seedrace.results.model import ConfigResult, MlflowLink, Result, RunResult
 from seedrace.results.summary import summarise
-from seedrace.storage.events import Reported, Started
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import JournalReader
-from seedrace.storage.state import SweepRecord, key_of
 from seedrace.storage.store import Store
 from seedrace.tracking import links
 from seedrace.tracking.backlog import Backlog
@@ -36,7 +36,7 @@ class Mirror:
 
     def __init__(self, store: Store, target: Target) -> None:
         self._store, self._target = store, target
-        self._record = SweepRecord(read_header(store))
+        self._record = SweepState(read_header(store))
         self._journal = JournalReader(store)
         self._tree = RunTree(target, self._record.header.id)
         self._names, self._tag_names = Names(), Names()
@@ -66,9 +66,9 @@ class Mirror:
         for event in self._journal.read():
             record.apply(event)
             if isinstance(event, Started):
-                self._backlog.forget_after(record.run_id(record.race.run(*event.run)), event.iteration)
+                self._backlog.forget_after(record.run(*event.run).id, event.iteration)
             elif isinstance(event, Reported):
-                run_id = record.run_id(record.race.run(*event.run))
+                run_id = record.run(*event.run).id
                 sent = self._tree.nodes[run_id].steps if run_id in self._tree.nodes else {}
                 for metric, value in event.metrics.items():
                     if event.iteration > sent.get(name := self._names[metric], -1):
@@ -88,7 +88,7 @@ class Mirror:
         sweep = tree.nodes.get("sweep") or tree.create(
             "sweep", "sweep", header.sweep.name, None, header.created
         )
-        configs = {record.config_id(config.index): config for config in record.race.configs}
+        configs = {config.id: config for config in record.configs}
         self._groups.clear()
         for rank, summary in enumerate(result.configs, 1):
             if any(run.device for run in summary.runs):
@@ -146,8 +146,8 @@ class Mirror:
     ) -> None:
         record, tree = self._record, self._tree
         summaries = {each.id: each for each in summary.runs if each.device}
-        started = [run for run in config.all_runs if record.run_id(run) in summaries]
-        spans = [span for run in started for span in record.logs[key_of(run)].spans]
+        started = [run for run in config.all_runs if run.id in summaries]
+        spans = [span for run in started for span in run.spans]
         name = f"{summary.id} {params_text(summary.params)}".strip()
         seeds = ",".join(dict.fromkeys(str(run.seed) for run in config.runs))
 
@@ -158,10 +158,10 @@ class Mirror:
             node = None
         node = node or tree.create(summary.id, "config", name, sweep, spans[0].start)
         for run in started:
-            self._send_run(run, summaries[record.run_id(run)], rank, node, final)
+            self._send_run(run, summaries[run.id], rank, node, final)
 
         tags = {"seedrace.state": summary.state, "seedrace.finalist": str(summary.finalist).lower()}
-        if config.cut or record.state == "finished":
+        if config.cut or record.status == "finished":
             tree.describe(node, {}, {"seedrace.seeds": seeds})
             tree.log(node, list(self._across_seeds(config, summary, spans[-1].end)))
         tree.describe(node, _texts(record.sweep.params | summary.params), tags)
@@ -169,10 +169,10 @@ class Mirror:
 
     def _send_run(self, run: Run, summary: RunResult, rank: int, parent: Node, final: bool) -> None:
         record, tree = self._record, self._tree
-        spans, point = record.logs[key_of(run)].spans, record.point_of(run)
+        spans, point = run.spans, record.point_of(run)
         name = f"{summary.id} {params_text(point)}".strip()
         node = tree.nodes.get(summary.id) or tree.create(summary.id, "run", name, parent, spans[0].start)
-        group = self._groups[summary.id] = f"{record.config_id(run.config)} {params_text(point)}".strip()
+        group = self._groups[summary.id] = f"{record.configs[run.config].id} {params_text(point)}".strip()
         for batch in self._backlog.batches(summary.id, BATCH, only=self._metric):
             tree.log(node, batch)
         state = summary.state if final or summary.state in _STATUS else "running"

@@ -15,7 +15,7 @@ from seedrace.errors import SeedraceError
 from seedrace.execution.messages import Fatal, Job, Message, Retry, Task
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext, prepare_worker
-from seedrace.storage.events import Noted, Reported, Started
+from seedrace.race.events import Noted, Reported, Started
 from seedrace.tune.channel import DRIVER, Channel
 from seedrace.tune.trainables import RunTrainable, result_of
 

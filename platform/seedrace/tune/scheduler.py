@@ -10,7 +10,7 @@ from ray.tune.schedulers import FIFOScheduler
 
 from seedrace.cluster import ray_internals
 from seedrace.cluster.resources import NODE_LABEL, ResourceRequest
-from seedrace.execution.coordinator import Coordinator
+from seedrace.execution.controller import Controller
 from seedrace.execution.messages import Job
 from seedrace.execution.slots import Slots
 from seedrace.tune.channel import DRIVER, Channel
@@ -20,17 +20,9 @@ from seedrace.tune.race_trainable import EVENTS, Assignment, Events
 class RaceScheduler(FIFOScheduler):
     """At a rung the last seed to arrive goes on in its trial. The others stop, and return as new trials."""
 
-    def __init__(
-        self,
-        job: Job,
-        coordinator: Coordinator,
-        slots: Slots,
-        channel: Channel,
-        flush: Callable[[], None],
-    ) -> None:
+    def __init__(self, job: Job, controller: Controller, slots: Slots, channel: Channel) -> None:
         super().__init__()
-        self._job, self._coordinator, self._slots, self._channel = job, coordinator, slots, channel
-        self._flush = flush
+        self._job, self._controller, self._slots, self._channel = job, controller, slots, channel
         self._controls: ray_internals.TuneControls | None = None
         self._trials: dict[str, Trial] = {}
         self._groups: dict[ResourceRequest, tune.PlacementGroupFactory] = {}
@@ -40,7 +32,7 @@ class RaceScheduler(FIFOScheduler):
         self._controls = self._controls or ray_internals.TuneControls(tune_controller)
         self._trials[trial.trial_id] = trial
         trial.update_resources(self._group(self._slots.taken[trial.trial_id].request))
-        ray_internals.rename(trial, self._coordinator.task(trial.trial_id).run_id)
+        ray_internals.rename(trial, self._controller.attempts[trial.trial_id].run.id)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune starts every pending trial. The one chosen here gets the next idle actor."""
@@ -57,18 +49,18 @@ class RaceScheduler(FIFOScheduler):
         if events.after_channel:
             self._read_channel()
         for message in events.messages:
-            self._coordinator.receive(trial.trial_id, message)
+            self._controller.receive(trial.trial_id, message)
         if not events.paused:
             return self.CONTINUE
-        if not self._coordinator.goes_on(trial.trial_id):
+        if not self._controller.goes_on(trial.trial_id):
             return self.STOP
         self._assign(trial)
         return self.CONTINUE
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        # Only now, with its end on record: a trainer that crashes as it closes costs a worker, not its run.
+        # Close after the result is journalled, so that a crash in close() cannot fail the run.
         self._closing.append(ray_internals.actor_of(trial).close_run.remote())
-        if not self._coordinator.attempts[trial.trial_id].released:
+        if not self._controller.attempts[trial.trial_id].released:
             self._read_channel()
         self._end(trial)
 
@@ -86,15 +78,15 @@ class RaceScheduler(FIFOScheduler):
         """Reads the channel, sends the stop signals that are due, and ends the trials that must end."""
         if not self._controls:
             return
-        coordinator, slots = self._coordinator, self._slots
+        controller, slots = self._controller, self._slots
         self._read_channel()
-        for trial_id, signal in coordinator.signals(has_room=bool(slots.free_request())):
+        for trial_id, signal in controller.signals(has_room=bool(slots.free_request())):
             self._channel.signal(trial_id, signal)
         for trial_id in slots.pending:
             slots.taken[trial_id].placed = self._controls.is_placed(self._trials[trial_id])
-            if coordinator.attempts[trial_id].signal or slots.should_ask_again(trial_id):
+            if controller.attempts[trial_id].signal or slots.should_ask_again(trial_id):
                 self._withdraw(self._trials[trial_id])
-        for trial_id in list(self._trials) if abort else coordinator.overdue():
+        for trial_id in list(self._trials) if abort else controller.overdue():
             self._controls.kill(self._trials[trial_id], "The driver ended it, as it did not stop in time.")
         self._controls.keep_warm({self._group(request): count for request, count in slots.warm().items()})
         self.wait_for_closing(0)
@@ -106,14 +98,13 @@ class RaceScheduler(FIFOScheduler):
         return not self._closing
 
     def _assign(self, trial: Trial) -> None:
-        if self._coordinator.has_new_decisions:
-            self._flush()
-        task, request = self._coordinator.task(trial.trial_id), self._slots.taken[trial.trial_id].request
+        self._controller.flush_decisions()
+        task, request = self._controller.task(trial.trial_id), self._slots.taken[trial.trial_id].request
         ray_internals.actor_of(trial).assign.remote(Assignment(self._job, task, request, self._channel))
 
     def _read_channel(self) -> None:
         for trial_id, message in self._channel.collect(DRIVER):
-            self._coordinator.receive(trial_id, message)
+            self._controller.receive(trial_id, message)
 
     def _withdraw(self, trial: Trial) -> None:
         assert self._controls
@@ -121,7 +112,7 @@ class RaceScheduler(FIFOScheduler):
         self._end(trial)
 
     def _end(self, trial: Trial, reason: str | None = None) -> None:
-        self._coordinator.end(trial.trial_id, reason)
+        self._controller.end(trial.trial_id, reason)
         self._slots.free(trial.trial_id)
         del self._trials[trial.trial_id]
 
@@ -140,11 +131,17 @@ class RaceScheduler(FIFOScheduler):
         return {}
 
 
-class SchedulerCallback(tune.Callback):
-    """Tells the scheduler that a trial has its actor, and keeps its events from the user's callbacks."""
+class RaceCallback(tune.Callback):
+    """Gives the launcher its turn, starts each trial's run, and hides our events from other callbacks."""
 
-    def __init__(self, scheduler: RaceScheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: RaceScheduler, turn: Callable[[], None]) -> None:
+        self._scheduler, self._turn = scheduler, turn
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self._turn()
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._scheduler.on_trial_start(trial)

@@ -26,7 +26,7 @@ from seedrace.execution import failures, process_tree
 from seedrace.execution.messages import Fatal, Message, Retry, Task
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import prepare_worker
-from seedrace.storage.events import Noted, Reported
+from seedrace.race.events import Noted, Reported
 from seedrace.trainers.parallel import gather
 from seedrace.tune.channel import POLL_SECONDS
 from seedrace.tune.race_trainable import Assignment, RaceTrainable, StretchLike

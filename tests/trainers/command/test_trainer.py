@@ -117,7 +117,7 @@ def test_a_metric_that_never_appears_fails_the_sweep_with_those_that_do(tmp_path
     keys = sweep_with([sys.executable, "-S", "-c", script], trainer="command", metric="charts/retrun")
     session = InProcess(tmp_path, **keys)
     session.run()
-    assert "charts/return, loss. Did you mean 'charts/return'?" in str(session.coordinator.error)
+    assert "charts/return, loss. Did you mean 'charts/return'?" in str(session.controller.error)
 
 
 def dying(folder, ending, times, **keys):

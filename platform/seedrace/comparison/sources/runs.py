@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from seedrace.errors import InputError
-from seedrace.race.runs import RunState
+from seedrace.race.events import RunState
 from seedrace.race.scores import mean
 from seedrace.results.formatting import listing
 

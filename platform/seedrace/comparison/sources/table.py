@@ -11,7 +11,7 @@ from seedrace.comparison.sources.exports import advice_for
 from seedrace.comparison.sources.names import UnknownName, param_value, unprefixed
 from seedrace.comparison.sources.runs import LARGEST_SCORE, STATES, Query, Run, Runs, outcome, places_text
 from seedrace.errors import InputError
-from seedrace.race.runs import RunState
+from seedrace.race.events import RunState
 from seedrace.results.formatting import listing, plural
 
 _NO_VALUE = re.compile(r"|[-\u2013\u2014?]+|<?n/?a>?|null|none|#[\w/]+[!?]?", re.IGNORECASE)

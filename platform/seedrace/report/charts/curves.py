@@ -9,11 +9,11 @@ from statistics import median_low
 import numpy as np
 
 from seedrace.race.runs import BROKEN, Config, Curve, Run
+from seedrace.race.state import SweepState
 from seedrace.report.charts.colours import is_coloured
 from seedrace.report.charts.scales import LARGEST, Scale
 from seedrace.results.formatting import task_name
 from seedrace.results.model import Result
-from seedrace.storage.state import SweepRecord
 
 POINTS, GREY_POINTS = 160, 50
 """The most on a line."""
@@ -85,9 +85,9 @@ class _Series:
 
 
 def curves_chart(
-    result: Result, record: SweepRecord, colours: dict[str, str], task: int = 0
+    result: Result, record: SweepState, colours: dict[str, str], task: int = 0
 ) -> CurvesChart | None:
-    by_id = {record.config_id(config.index): config for config in record.race.configs}
+    by_id = {config.id: config for config in record.configs}
     started = [each.id for each in result.configs if any(run.iteration for run in by_id[each.id].runs)]
     shown = _spread_over(started)
     series = [
@@ -152,13 +152,13 @@ def _spread_over(ranked: list[str]) -> list[str]:
     ]
 
 
-def _series(record: SweepRecord, config: Config, task: int, coloured: bool) -> list[_Series]:
+def _series(record: SweepState, config: Config, task: int, coloured: bool) -> list[_Series]:
     width = math.ceil(record.sweep.iterations / (POINTS if coloured else GREY_POINTS))
 
     def of(runs: list[Run], fate: str) -> _Series:
         settled = band_of([run.curve for run in runs], record.sign, width)
         warm_up = band_of([run.warm_up for run in runs], record.sign, width)
-        return _Series(record.config_id(config.index), settled, warm_up, fate)
+        return _Series(config.id, settled, warm_up, fate)
 
     runs = config.runs[task :: config.tasks]
     if config.out:  # The mean of the surviving seeds would flatter it.
@@ -202,12 +202,12 @@ def _apart(heights: dict[str, float]) -> dict[str, float]:
     }
 
 
-def _marks(record: SweepRecord, x: Scale) -> list[Mark]:
+def _marks(record: SweepState, x: Scale) -> list[Mark]:
     """The n-th time that each run gave the same notice is one mark."""
     iterations = defaultdict(list)
-    for log in record.logs.values():
+    for run in record.started_runs:
         seen: Counter[str] = Counter()
-        for mark in log.marks:
+        for mark in run.marks:
             seen[mark.text] += 1
             iterations[mark.text, seen[mark.text]].append(mark.iteration)
     texts = defaultdict(list)

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
-from seedrace.race.runs import BROKEN
+from seedrace.race.runs import BROKEN, Span
+from seedrace.race.state import SweepState
 from seedrace.report.charts.scales import Scale, Tick
-from seedrace.storage.state import Span, SweepRecord
 
 PAUSE_SECONDS = 120
 """A longer stretch in which nothing ran, as between a stop and a resume, is left out."""
@@ -66,8 +66,8 @@ class _Clock:
         return self.resumed_at[stretch] + time - self._starts[stretch]
 
 
-def timeline_chart(record: SweepRecord) -> Timeline | None:
-    spans = [(span, key) for key, log in record.logs.items() for span in log.spans]
+def timeline_chart(record: SweepState) -> Timeline | None:
+    spans = [(span, run) for run in record.started_runs for span in run.spans]
     spans.sort(key=lambda pair: pair[0].start)
     clock = _Clock([span for span, _ in spans])
     if clock.total <= 0:
@@ -75,13 +75,13 @@ def timeline_chart(record: SweepRecord) -> Timeline | None:
     x = Scale(0, clock.total)
     free_from: dict[str, list[float]] = defaultdict(list)
     bars = defaultdict(list)
-    for span, key in spans:
-        run, start, seconds = record.race.run(*key), clock(span.start), max(0.0, span.end - span.start)
-        kind = "spare" if record.race.is_speculative(run) else ""
-        if run.state in BROKEN and span is record.logs[key].spans[-1]:
+    for span, run in spans:
+        start, seconds = clock(span.start), max(0.0, span.end - span.start)
+        kind = "spare" if record.is_speculative(run) else ""
+        if run.state in BROKEN and span is run.spans[-1]:
             kind = "broken"
         lane = _take_lane(free_from[span.device], span)
-        names = record.config_id(run.config), record.run_id(run)
+        names = record.configs[run.config].id, run.id
         bars[span.device].append(Bar(*names, lane, x(start), max(x(seconds), 0.1), seconds, kind))
     # Shorter names first, so that GPU 2 comes before GPU 10.
     devices = [

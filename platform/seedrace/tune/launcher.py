@@ -1,10 +1,10 @@
-"""Drives one session of a sweep on a connected cluster, until the race is over or has to stop."""
+"""Runs a race as Tune trials on a connected cluster. Each trial is one run, with its resource request."""
 
 import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ray import tune
@@ -14,17 +14,15 @@ from seedrace import offline
 from seedrace.cluster import ray_internals, resources
 from seedrace.cluster.connection import Cluster, can_reach, on_node
 from seedrace.errors import InputError
-from seedrace.execution.coordinator import Coordinator
-from seedrace.execution.interrupts import Interrupts
+from seedrace.execution.controller import Controller
 from seedrace.execution.messages import Job
 from seedrace.execution.slots import MAX_PENDING, Slots
 from seedrace.execution.stretch import CLOSE_SECONDS
 from seedrace.execution.worker import unreachable
-from seedrace.storage.recorder import Recorder
-from seedrace.storage.store import StorageError
+from seedrace.storage.store import Store
 from seedrace.tune.channel import Channel
 from seedrace.tune.race_trainable import RaceTrainable
-from seedrace.tune.scheduler import RaceScheduler, SchedulerCallback
+from seedrace.tune.scheduler import RaceCallback, RaceScheduler
 from seedrace.tune.searcher import RaceSearcher
 
 POLL_SECONDS = 0.25
@@ -44,25 +42,14 @@ _TUNE_SETTINGS = {
     "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # Or Tune itself would start a drained trial again.
 }
 
-Progress = Callable[[str | None, int], None]
-"""Told why runs are waiting, if they are, and how many are training."""
 
-
-class Driver:
+class TuneLauncher:
     def __init__(
-        self,
-        job: Job,
-        recorder: Recorder,
-        cluster: Cluster,
-        interrupts: Interrupts,
-        *,
-        uses_gpu: bool,
-        progress: Progress,
+        self, job: Job, cluster: Cluster, callbacks: Sequence[tune.Callback], *, uses_gpu: bool
     ) -> None:
-        self._job, self._recorder, self._cluster = job, recorder, cluster
-        self._interrupts, self._uses_gpu, self._progress = interrupts, uses_gpu, progress
-        self._asked, self._slots = job.sweep.resources, Slots()
-        self._polled = self._shown = self._inspected = -math.inf
+        self._job, self._cluster, self._callbacks, self._uses_gpu = job, cluster, callbacks, uses_gpu
+        self._store, self._asked, self._slots = Store(job.out), job.sweep.resources, Slots()
+        self._polled = self._inspected = -math.inf
 
     def preflight(self) -> None:
         """Refuse a cluster that can never run the sweep."""
@@ -73,7 +60,7 @@ class Driver:
                 raise InputError(resources.refusal(asked, self._uses_gpu, nodes))
             time.sleep(0.5)
         self._cluster.warnings += filter(None, [resources.warning(asked, self._uses_gpu, nodes)])
-        store = self._recorder.store
+        store = self._store
         for node in nodes:
             if (
                 node.is_live
@@ -86,22 +73,21 @@ class Driver:
         # A node that shares this disk has just unpacked the job's directory again, over the one we were in.
         os.chdir(self._cluster.cwd)
 
-    def drive(self, callbacks: Sequence[tune.Callback]) -> None:
-        """After `preflight`. Raises SeedraceError if the sweep cannot go on."""
-        self._coordinator = coordinator = Coordinator(self._job.sweep, self._recorder)
-        if coordinator.is_over or self._interrupts.stop:
+    def run(self, controller: Controller) -> None:
+        """After `preflight`."""
+        self._controller = controller
+        controller.tick()
+        if controller.is_done:
             return
         for text in self._cluster.warnings:
-            coordinator.warn(text)
+            controller.warn(text)
         channel = Channel()
-        self._scheduler = RaceScheduler(self._job, coordinator, self._slots, channel, self._flush)
-        self._fit(callbacks)
+        self._scheduler = RaceScheduler(self._job, controller, self._slots, channel)
+        self._fit(self._callbacks)
         channel.clear()
-        if coordinator.error:
-            raise coordinator.error
 
     def _fit(self, callbacks: Sequence[tune.Callback]) -> None:
-        searcher, store = RaceSearcher(self._coordinator, self._slots, self._poll), self._recorder.store
+        searcher, store = RaceSearcher(self._controller, self._slots), self._store
         with (
             tempfile.TemporaryDirectory(prefix="seedrace-") as scratch,
             offline.variables(_TUNE_SETTINGS),
@@ -119,7 +105,7 @@ class Driver:
                 run_config=tune.RunConfig(
                     name=time.strftime("%Y-%m-%d_%H-%M-%S"),
                     storage_path=kept if callbacks else scratch,
-                    callbacks=[SchedulerCallback(self._scheduler), *callbacks],
+                    callbacks=[RaceCallback(self._scheduler, self._turn), *callbacks],
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
@@ -142,42 +128,34 @@ class Driver:
         self._inspected = time.monotonic()
         return nodes
 
-    def _poll(self) -> bool:
-        """Returns whether the session is done."""
-        coordinator, now = self._coordinator, time.monotonic()
+    def _turn(self) -> None:
+        """The driver's main loop: Tune calls this at the start of each turn of its own."""
+        controller = self._controller
+        self._poll()
+        # With no live trial and no room for one, Tune would wait inside its turn and not call this again.
+        while not (controller.attempts or controller.is_done or self._slots.free_request()):
+            time.sleep(POLL_SECONDS)
+            self._poll()
+        if controller.is_done:
+            controller.flush()
+            self._wait_for_closing()
+
+    def _poll(self) -> None:
+        controller, now = self._controller, time.monotonic()
         self._scheduler.drop_refused()
         if now - self._polled > POLL_SECONDS:
             self._polled = now
             self._cluster.check_head()
-            coordinator.stopping |= self._interrupts.stop
-            self._scheduler.poll(abort=self._interrupts.abort)
+            controller.waiting = self._slots.waiting(
+                has_ready_run=not self._slots.capacity and controller.has_work
+            )
+            controller.tick()
+            self._scheduler.poll(abort=controller.is_aborting)
             if now - self._inspected > INSPECT_SECONDS:
                 self._inspect()
-            if now - self._shown > self._recorder.store.write_seconds:
-                self._shown = now
-                self._flush()
-                self._show_progress()
-        if coordinator.attempts or not (coordinator.stopping or coordinator.is_over):
-            return False
-        self._flush()
-        deadline = now + CLOSE_SECONDS + 5
-        while not self._scheduler.wait_for_closing(0.2) and not self._interrupts.abort:
-            if time.monotonic() > deadline:
-                break
-        return True
 
-    def _flush(self) -> None:
-        self._coordinator.has_new_decisions = False
-        self._write(self._recorder.flush)
-
-    def _show_progress(self) -> None:
-        coordinator = self._coordinator
-        waiting = self._slots.waiting(has_ready_run=coordinator.next_run() is not None)
-        self._write(lambda: self._progress(waiting, len(coordinator.training)))
-
-    def _write(self, write: Callable[[], None]) -> None:
-        try:
-            if not self._interrupts.lost_folder:
-                write()
-        except StorageError as error:
-            self._coordinator.fail(error)
+    def _wait_for_closing(self) -> None:
+        deadline = time.monotonic() + CLOSE_SECONDS + 5
+        while not self._scheduler.wait_for_closing(0.2):
+            if self._controller.is_aborting or time.monotonic() > deadline:
+                return

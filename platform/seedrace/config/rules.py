@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from seedrace.race.verdict import MIN_SEEDS
-
+MIN_SEEDS = 3
+"""What each side of a comparison needs before one can be called the better."""
 MAX_SEEDS = 1000
 SETTLING_SEEDS = 20
 """The default of `seeds.max` with a tolerance."""

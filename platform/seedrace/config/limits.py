@@ -1,7 +1,6 @@
 """Settings of a race that cannot hold together."""
 
-from seedrace.race.rules import Rules
-from seedrace.race.verdict import MIN_SEEDS
+from seedrace.config.rules import MIN_SEEDS, Rules
 
 
 def conflict(rules: Rules) -> tuple[str, str] | None:

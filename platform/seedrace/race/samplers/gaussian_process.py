@@ -1,13 +1,18 @@
-"""A Gaussian process of score against params, which says what a budget should try next."""
+"""What a budget tries next: the candidate with the best upper bound under a Gaussian process."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from seedrace.race.events import Chosen, Decision
 from seedrace.race.features import Feature, features, ranks
+from seedrace.race.state import SweepState
 
+RANDOM_FIRST = 8
+"""Until this many configs have a score, candidates are tried in shuffled order."""
 LENGTH_SCALE = 0.22
 """Of each number's RBF kernel, on its rank from 0 to 1."""
 SIGNAL, OFFSET, NOISE = 1.2, 0.3, 0.4
@@ -18,24 +23,41 @@ BUMPS = np.arange(-0.4, 1.41, 0.15)
 """The dot product of Gaussian bumps at these centres is the RBF kernel, to within 1%."""
 
 
+class GaussianProcess:
+    def __init__(self, state: SweepState) -> None:
+        self._model = Model([config.params for config in state.configs])
+
+    def propose(self, state: SweepState) -> list[Decision]:
+        if len(self._model.points) < len(state.configs):  # A config was added.
+            self._model = Model([config.params for config in state.configs])
+        scores = {}
+        for config in state.entered:
+            score = -math.inf if config.out else config.mean_at(state.rules.first_stop)
+            if score is not None:
+                scores[config.index] = score
+        if len(scores) < RANDOM_FIRST:
+            return [Chosen(next(iter(state.candidates)))]
+        return [Chosen(self._model.best(scores, state.candidates))]
+
+
 class Model:
     """The kernel is a sum with one term for each param, which a few dozen noisy scores can support."""
 
     def __init__(self, points: Sequence[Mapping[str, Any]]) -> None:
-        self._points = points
+        self.points = points
         self._latest: tuple[dict[int, float], np.ndarray] | None = None
 
-    def best_first(self, scores: dict[int, float], candidates: Iterable[int]) -> list[int]:
+    def best(self, scores: dict[int, float], candidates: Iterable[int]) -> int:
         """By mean plus one standard deviation, given the `scores` of the configs tried."""
         if not self._features:
-            return list(candidates)
+            return next(iter(candidates))
         if self._latest is None or self._latest[0] != scores:
             self._latest = scores, self._upper_bounds(scores)
-        return sorted(candidates, key=self._latest[1].tolist().__getitem__, reverse=True)
+        return max(candidates, key=self._latest[1].tolist().__getitem__)
 
     @cached_property
     def _features(self) -> list[Feature]:
-        return features(self._points)
+        return features(self.points)
 
     @cached_property
     def _bases(self) -> list[np.ndarray]:

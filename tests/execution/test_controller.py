@@ -4,26 +4,26 @@ from types import SimpleNamespace
 
 import pytest
 
-from seedrace.execution import coordinator
+from seedrace.execution import controller
 from seedrace.execution.messages import SAVING
-from seedrace.storage.events import Failure, Noted, Released, Reported, Saved, Started
+from seedrace.race.events import Failure, Noted, Released, Reported, Saved, Started
 from tests.support.sessions import InProcess
 
 MEMORY_KILL = "OutOfMemoryError: 2 worker(s) were killed due to the node running low on memory."
 
 
 class Stage(InProcess):
-    def start(self, trial=None, device="here CPU"):
+    def start(self, trial=None, gpus=()):
         trial = trial or self.suggest()
-        task = self.coordinator.task(trial)
+        task = self.controller.task(trial)
         iteration = task.checkpoints[-1].iteration if task.checkpoints else 0
-        self.coordinator.receive(trial, Started(task.run, iteration, 0, device))
+        self.controller.receive(trial, Started(task.run, iteration, 0, "GPU-box", "GPU-box", gpus))
         return trial
 
-    def play(self, trial, score=None, warm_up=0, mark=None, device="here CPU"):
+    def play(self, trial, score=None, warm_up=0, mark=None, gpus=()):
         """Up to the trial's next rung or its end. Returns whether it goes on in place."""
-        task, receive = self.coordinator.task(self.start(trial, device)), self.coordinator.receive
-        for iteration in range(self.coordinator.attempts[trial].run.iteration + 1, task.until + 1):
+        task, receive = self.controller.task(self.start(trial, gpus)), self.controller.receive
+        for iteration in range(self.controller.attempts[trial].run.iteration + 1, task.until + 1):
             if iteration == mark:
                 receive(trial, Noted(task.run, iteration, "mark", "the curriculum moved", ("sco*",)))
             value = score(iteration) if score else task.params.get("quality", 1) + task.seed / 100
@@ -32,14 +32,14 @@ class Stage(InProcess):
             )
         receive(trial, Saved(task.run, task.until, "nowhere", 0))
         receive(trial, Released(task.run, "finished" if task.until == 10 else "pending", 0))
-        if not (goes_on := self.coordinator.goes_on(trial)):
-            self.coordinator.end(trial)
+        if not (goes_on := self.controller.goes_on(trial)):
+            self.controller.end(trial)
         return goes_on
 
     def fail(self, trial):
         failure = Failure("exception", "no", "")
-        self.coordinator.receive(trial, Released(self.coordinator.task(trial).run, "failed", 0, failure))
-        self.coordinator.end(trial, "it raised")
+        self.controller.receive(trial, Released(self.controller.task(trial).run, "failed", 0, failure))
+        self.controller.end(trial, "it raised")
 
     def finish(self, **how):
         while trial := self.suggest():
@@ -58,31 +58,37 @@ def grid(count):
 def test_the_last_seed_to_reach_a_rung_goes_on_in_place_and_the_other_returns_as_a_new_trial(tmp_path):
     stage = Stage(tmp_path, search=grid(3))
     first, last = stage.suggest(), stage.suggest()
-    waiting = stage.coordinator.task(first).run
+    waiting = stage.controller.task(first).run
     assert (stage.play(first), stage.play(last)) == (False, True)
-    returned = stage.coordinator.task(stage.suggest())
+    returned = stage.controller.task(stage.suggest())
     assert (returned.run, returned.checkpoints[-1].iteration, returned.until) == (waiting, 5, 10)
-    assert stage.coordinator.task(last).until == 10
+    assert stage.controller.task(last).until == 10
 
 
 @pytest.mark.parametrize("started_again", [False, True])
 def test_a_run_that_passed_a_rung_shares_a_gpu_only_once_it_has_started_again(tmp_path, started_again):
     """Ray Train frees a run's GPUs at each rung, and another run may get them."""
-    stage, card = Stage(tmp_path, search=grid(3), seeds=1), "here GPU 0"
+    stage, card = Stage(tmp_path, search=grid(3), seeds=1), ("0",)
     trial = stage.suggest()
-    assert stage.play(trial, device=card)
+    assert stage.play(trial, gpus=card)
     if started_again:
         stage.start(trial, card)
-    stage.start(device=card)
+    stage.start(gpus=card)
     shared = [run.id for config in stage.result().configs for run in config.runs if run.shared_gpu]
     assert len(shared) == (2 if started_again else 0)
+
+
+def test_runs_on_the_cpu_share_no_gpu_whatever_their_host_is_called(tmp_path):
+    stage = Stage(tmp_path, seeds=2)
+    stage.start(), stage.start()
+    assert not any("GPU" in note for note in stage.result().notes)
 
 
 def test_a_lone_worker_finishes_a_started_config_before_it_takes_a_new_one(tmp_path):
     stage, tasks, trial = Stage(tmp_path, search=grid(3)), [], None
     for _ in range(5):
         trial = trial or stage.suggest()
-        tasks.append(stage.coordinator.task(trial))
+        tasks.append(stage.controller.task(trial))
         trial = trial if stage.play(trial) else None
     assert [(task.seed, task.until) for task in tasks] == [(0, 5), (1, 5), (1, 10), (0, 10), (0, 5)]
     assert len({task.run[0] for task in tasks[:4]}) == 1
@@ -91,32 +97,32 @@ def test_a_lone_worker_finishes_a_started_config_before_it_takes_a_new_one(tmp_p
 def test_a_speculative_run_gives_way_to_one_that_the_race_needs(tmp_path):
     stage = Stage(tmp_path, search=grid(2), seeds={"start": 1, "max": 3, "ahead": True}, asha=False)
     first, second = stage.suggest(), stage.start()
-    config = stage.coordinator.task(first).run[0]
+    config = stage.controller.task(first).run[0]
     stage.play(first)
     speculative = stage.start()
-    assert stage.coordinator.task(speculative).run == (config, 1)
-    stage.coordinator.end(second, "its node died")
-    assert list(stage.coordinator.signals(has_room=True)) == []
-    assert list(stage.coordinator.signals(has_room=False)) == [(speculative, "checkpoint")]
+    assert stage.controller.task(speculative).run == (config, 1)
+    stage.controller.end(second, "its node died")
+    assert list(stage.controller.signals(has_room=True)) == []
+    assert list(stage.controller.signals(has_room=False)) == [(speculative, "checkpoint")]
 
 
 def test_quick_failures_of_later_configs_do_not_stop_a_sweep_whose_first_run_is_well(tmp_path):
     stage = Stage(tmp_path, search=grid(8), seeds=1)
     first, *others = (stage.start() for _ in range(8))
     for trial in (*others, first):
-        assert stage.coordinator.error is None
+        assert stage.controller.error is None
         stage.fail(trial)
-    assert "all failed the same way" in str(stage.coordinator.error)
+    assert "all failed the same way" in str(stage.controller.error)
 
 
 def test_a_memory_kill_is_blamed_only_on_a_run_that_is_killed_again_alone(tmp_path):
     stage = Stage(tmp_path, search=grid(2), seeds=1, asha=False, retries=0)
     for trial in [stage.start(), stage.start()]:
-        stage.coordinator.end(trial, MEMORY_KILL)
+        stage.controller.end(trial, MEMORY_KILL)
     guilty = stage.start()
-    run_id = stage.coordinator.task(guilty).run_id
+    run_id = stage.controller.task(guilty).run_id
     assert stage.suggest() is None
-    stage.coordinator.end(guilty, MEMORY_KILL)
+    stage.controller.end(guilty, MEMORY_KILL)
     stage.play(stage.suggest())
     assert {run: failure.split(":")[0] for run, failure in stage.failures().items()} == {
         run_id: "out of memory"
@@ -127,7 +133,7 @@ def test_runs_that_fit_only_one_at_a_time_all_finish(tmp_path):
     stage = Stage(tmp_path, search=grid(4), seeds=1, asha=False)
     while len(trials := [stage.start(trial) for trial in iter(stage.suggest, None)]) > 1:
         for trial in trials:
-            stage.coordinator.end(trial, MEMORY_KILL)
+            stage.controller.end(trial, MEMORY_KILL)
     stage.play(*trials)
     result = stage.finish()
     assert {config.state for config in result.configs} == {"finished"} and "fewer at once" in result.warnings[
@@ -138,7 +144,7 @@ def test_runs_that_fit_only_one_at_a_time_all_finish(tmp_path):
 def test_a_dead_workers_failure_keeps_rays_reason(tmp_path):
     stage = Stage(tmp_path, seeds=1, retries=1)
     for _ in range(2):
-        stage.coordinator.end(stage.start(), "Traceback\nncclSystemError: /dev/shm is too small")
+        stage.controller.end(stage.start(), "Traceback\nncclSystemError: /dev/shm is too small")
     assert (
         "2 times in a row" in (failure := stage.failures()["c00-s0"]) and "/dev/shm is too small" in failure
     )
@@ -147,15 +153,15 @@ def test_a_dead_workers_failure_keeps_rays_reason(tmp_path):
 def test_workers_that_die_before_any_run_starts_blame_no_config(tmp_path):
     stage = Stage(tmp_path, search=grid(2), retries=0)
     while trial := stage.suggest():
-        stage.coordinator.end(trial, "ImportError: libcuda.so.1")
-    assert "die as they start: ImportError: libcuda.so.1" in str(stage.coordinator.error)
+        stage.controller.end(trial, "ImportError: libcuda.so.1")
+    assert "die as they start: ImportError: libcuda.so.1" in str(stage.controller.error)
     assert stage.failures() == {}
 
 
 @pytest.fixture
 def clock(monkeypatch):
     now = SimpleNamespace(seconds=1000.0)
-    monkeypatch.setattr(coordinator, "time", SimpleNamespace(monotonic=lambda: now.seconds, time=lambda: 0))
+    monkeypatch.setattr(controller, "time", SimpleNamespace(monotonic=lambda: now.seconds, time=lambda: 0))
     return now
 
 
@@ -163,24 +169,24 @@ def test_the_driver_ends_a_run_whose_worker_outlives_the_timeout(tmp_path, clock
     stage = Stage(tmp_path, seeds=1, timeout="60s")
     trial = stage.start()
     clock.seconds += 70
-    assert stage.coordinator.overdue() == []
+    assert stage.controller.overdue() == []
     clock.seconds += 10
-    assert stage.coordinator.overdue() == [trial]
-    stage.coordinator.end(trial, "killed")
+    assert stage.controller.overdue() == [trial]
+    stage.controller.end(trial, "killed")
     assert stage.failures()["c00-s0"].startswith("timeout")
 
 
 def test_a_stop_waits_for_a_slow_save_and_says_what_a_forced_one_lost(tmp_path, clock):
     stage = Stage(tmp_path, seeds=2)
     saving, stuck = stage.start(), stage.start()
-    stage.coordinator.receive(stuck, Saved((0, 1), 2, "nowhere", 0))
-    stage.coordinator.receive(stuck, Reported((0, 1), 7, 0, {"score": 1}))
-    stage.coordinator.stopping = True
-    assert [signal for _, signal in stage.coordinator.signals(has_room=True)] == ["checkpoint"] * 2
-    stage.coordinator.receive(saving, Noted((0, 0), 1, "status", SAVING))
+    stage.controller.receive(stuck, Saved((0, 1), 2, "nowhere", 0))
+    stage.controller.receive(stuck, Reported((0, 1), 7, 0, {"score": 1}))
+    stage.controller.stopping = True
+    assert [signal for _, signal in stage.controller.signals(has_room=True)] == ["checkpoint"] * 2
+    stage.controller.receive(saving, Noted((0, 0), 1, "status", SAVING))
     clock.seconds += 600
-    assert stage.coordinator.overdue() == [stuck]
-    stage.coordinator.end(stuck, "killed")
+    assert stage.controller.overdue() == [stuck]
+    stage.controller.end(stuck, "killed")
     assert "c00-s1 was stopped before it could save, so iterations 3 to 7" in stage.result().warnings[0]
 
 
@@ -199,7 +205,7 @@ def test_tpe_goes_on_after_a_kill_as_it_would_have(tmp_path):
     killed.recorder.flush()
     resumed, whole = Stage(tmp_path / "killed", **keys).finish(), Stage(tmp_path / "whole", **keys).finish()
     assert [config.params for config in resumed.configs] == [config.params for config in whole.configs]
-    assert any(config.params not in killed.recorder.record.header.configs for config in whole.configs)
+    assert any(config.params not in killed.recorder.state.header.configs for config in whole.configs)
 
 
 def test_provisional_values_count_in_no_score_and_no_trend(tmp_path):
@@ -238,7 +244,7 @@ def test_a_resume_on_a_broken_machine_stops_and_its_victims_are_remembered(tmp_p
     broken = Stage(tmp_path, search=grid(30), seeds=1, asha=False)
     while trial := broken.suggest():
         broken.fail(trial)
-    assert broken.coordinator.error and len(broken.recorder.record.out_since_a_finish) == 5
+    assert broken.controller.error and len(broken.recorder.state.out_since_a_finish) == 5
 
 
 @pytest.mark.parametrize(
@@ -255,5 +261,5 @@ def test_a_small_sweep_resumed_on_a_broken_machine_stays_open(tmp_path, configs,
     broken = Stage(tmp_path, **keys)
     while trial := broken.suggest():
         broken.fail(trial)
-    assert broken.coordinator.is_over
-    assert ("trained before" in str(broken.coordinator.error)) == blamed
+    assert broken.controller.race.is_over
+    assert ("trained before" in str(broken.controller.error)) == blamed

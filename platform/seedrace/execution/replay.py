@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
@@ -11,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
+from seedrace.config.header import Header
+from seedrace.config.limits import conflict
+from seedrace.config.rules import Budget, Rules, Tolerance, default_seeds, parse_asha, parse_seeds
+from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError
-from seedrace.race import scheduling
+from seedrace.execution.simulation import Simulation
 from seedrace.race.effects import Effect, race_effects
-from seedrace.race.limits import conflict
-from seedrace.race.rules import Budget, Rules, Tolerance, default_seeds, parse_asha, parse_seeds
-from seedrace.race.runs import Run, RunState
-from seedrace.race.standings import standings
-from seedrace.race.state import RaceState
+from seedrace.race.rank import standings
+from seedrace.race.state import SweepState
 from seedrace.race.verdict import Outcome
 
 
@@ -57,53 +57,32 @@ def replay(
     table = _table(returns, params)
     if workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
-    race = RaceState(_rules(table, {} if seeds is None else seeds, asha, budget, tolerance), params or ())
-    busy: list[Run] = []
-    reports = duration = 0
-    while not scheduling.is_over(race):
-        busy = _assign(race, busy, workers)
-        duration += 1
-        reports += len(busy)
-        for run in busy:
-            if run.state == "running":  # A sibling's failure may just have cut it.
-                _advance(race, run, table.item(run.config, run.task, run.seed, run.iteration))
-
-    result = standings(race)
-    verdict = result.verdict()
-    return Replay(
-        leader=result.leader.index if result.leader else None,
-        verdict=verdict.outcome if verdict else "undecided",
-        reports=reports,
-        duration=duration,
-        cut=[config.index for config in race.configs if config.cut],
-        seeds=[0 if config.index in race.untried else config.seeds for config in race.configs],
-        finalists=[config.index for config in result.finalists],
-        effects=race_effects(race, params) if params else [],
+    rules = _rules(table, {} if seeds is None else seeds, asha, budget, tolerance)
+    sweep = Sweep(name="replay", trainer="replay", iterations=rules.iterations, metric="return", mode="max")
+    # The tasks need only be told apart, and the configs' params may be any objects.
+    sweep = sweep.model_copy(update={"across": {"task": list(range(rules.tasks))} if rules.tasks > 1 else {}})
+    configs = [dict(each) for each in params] if params else [{}] * len(table)
+    header = Header.model_construct(
+        id="", created=0, base="", sweep=sweep, configs=configs, order=list(rules.order)
     )
+    state = SweepState(header, rules=rules)
+    simulation = Simulation(
+        state, lambda run, iteration: table.item(run.config, run.task, run.seed, iteration - 1), workers
+    )
+    simulation.run()
 
-
-def _assign(race: RaceState, busy: list[Run], workers: int) -> list[Run]:
-    """Fill the workers. Speculative runs keep theirs only while no other run needs it."""
-    for run in busy:
-        if race.is_speculative(run):
-            race.release(run, "pending")
-    busy = [run for run in busy if run.state == "running"]
-    speculative = (race.run(*key) for key in scheduling.speculative(race))
-    for run in list(islice(chain(scheduling.wanted(race), speculative), workers - len(busy))):
-        race.start(run, run.iteration)
-        busy.append(run)
-    return busy
-
-
-def _advance(race: RaceState, run: Run, value: float) -> None:
-    finite = math.isfinite(value)
-    race.report(run, run.iteration + 1, value if finite else None)
-    if finite and run.iteration < scheduling.target(race, run):
-        return
-    state: RunState = "finished" if run.iteration == race.rules.iterations else "pending"
-    race.release(run, state if finite else "diverged")
-    for decision in scheduling.decisions(race, race.configs[run.config]):
-        race.apply(decision)
+    ranked = standings(state)
+    verdict = ranked.verdict()
+    return Replay(
+        leader=ranked.leader.index if ranked.leader else None,
+        verdict=verdict.outcome if verdict else "undecided",
+        reports=simulation.launcher.steps,
+        duration=simulation.launcher.rounds,
+        cut=[config.index for config in state.configs if config.cut],
+        seeds=[0 if config.index in state.candidates else config.seeds for config in state.configs],
+        finalists=[config.index for config in ranked.finalists],
+        effects=race_effects(state) if params else [],
+    )
 
 
 def _table(returns: ArrayLike, params: Sequence[Mapping[str, Any]] | None) -> np.ndarray:

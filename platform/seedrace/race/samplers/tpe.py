@@ -1,6 +1,6 @@
 """`sampler: tpe`: the next config from Optuna, given how the race has gone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -9,10 +9,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from seedrace.config.axis import Axis, expit, identity, logit
-from seedrace.config.space import Cell, Point, Space, axes, cells
+from seedrace.config.space import Cell, Point, axes, cells
+from seedrace.race.events import Chosen, Decision, Proposed
 from seedrace.race.runs import Config
-from seedrace.race.standings import finished_seeds
-from seedrace.race.state import RaceState
+from seedrace.race.state import SweepState
 
 STARTUP = 8
 """Until this many configs have a result, Sobol's draws stand."""
@@ -20,47 +20,50 @@ ASKS = 20
 """How often TPE is asked for a config that the sweep does not have yet, before Sobol is."""
 
 
-def propose(
-    space: Space,
-    race: RaceState,
-    points: Sequence[Mapping[str, Any]],
-    index: int,
-    seed: int,
-    proposed: Collection[int] | None = None,
-) -> Point:
-    """The params of config `index`, which keeps its cell of the grid and repeats no other config.
+class Tpe:
+    """The study is built afresh from the sweep's state each time, so a resume needs nothing else."""
 
-    Only the points of the `proposed` configs are final, and so taken; by default all count as such.
-    The study is built afresh from the race, so it needs no state of its own to survive a resume.
-    """
-    final = range(len(points)) if proposed is None else proposed
-    taken = {identity(points[other]) for other in final if other != index}
-    every_cell, first_draw = cells(space), dict(points[index])
-    if (cell := next((each for each in every_cell if each.holds(first_draw)), None)) is None:
-        return first_draw
-    asked = _ask(cell, race, points, seed=(seed * len(points) + index) % 2**32)
-    # Other cells come into it only where cases overlap, and one has taken the other's last point.
-    drawn = (each.fixed | point for each in (cell, *every_cell) for point in each.draws("sobol", seed))
-    point = next(
-        (each for each in chain(asked, [first_draw], drawn) if identity(each) not in taken), first_draw
-    )
-    return {key: point[key] for key in axes(space) if key in point}
+    def __init__(self, state: SweepState) -> None:
+        self._space, self._seed = state.sweep.space, state.sweep.sampler_seed
+        self._cells = cells(self._space)
+
+    def propose(self, state: SweepState) -> list[Decision]:
+        config = next(iter(state.candidates.values()))
+        if not config.is_placeholder:
+            return [Chosen(config.index)]
+        return [Proposed(config.index, self._params(state, config)), Chosen(config.index)]
+
+    def _params(self, state: SweepState, config: Config) -> Point:
+        """They keep the config's cell of the grid, and repeat no other config."""
+        first_draw = config.params
+        cell = next((each for each in self._cells if each.holds(first_draw)), None)
+        if cell is None:
+            return first_draw
+        taken = {identity(other.params) for other in state.configs if not other.is_placeholder}
+        asked = _ask(cell, state, seed=(self._seed * len(state.configs) + config.index) % 2**32)
+        # Other cells come into it only where cases overlap, and one has taken the other's last point.
+        drawn = (
+            each.fixed | point for each in (cell, *self._cells) for point in each.draws("sobol", self._seed)
+        )
+        untaken = (each for each in chain(asked, [first_draw], drawn) if identity(each) not in taken)
+        point = next(untaken, first_draw)
+        return {key: point[key] for key in axes(self._space) if key in point}
 
 
-def _ask(cell: Cell, race: RaceState, points: Sequence[Mapping[str, Any]], seed: int) -> Iterator[Point]:
+def _ask(cell: Cell, state: SweepState, seed: int) -> Iterator[Point]:
     """Each answer counts as a running trial in the next, which steers TPE away from it."""
     drawn = cell.drawn
     distributions = {key: _distribution(axis) for key, axis in drawn.items()}
     trials = []
-    for config in race.configs:
-        point = {} if config.index in race.unstarted else points[config.index]
+    for config in state.configs:
+        point = {} if config.index in state.candidates else config.params
         known = {
             key: _encode(axis, point[key])
             for key, axis in drawn.items()
             if key in point and axis.holds(point[key])
         }
         if known:
-            trials.append(observation(race, config, known, {key: distributions[key] for key in known}))
+            trials.append(observation(state, config, known, {key: distributions[key] for key in known}))
     if sum(trial.state.is_finished() for trial in trials) < STARTUP:
         return
 
@@ -76,12 +79,13 @@ def _ask(cell: Cell, race: RaceState, points: Sequence[Mapping[str, Any]], seed:
 
 
 def observation(
-    race: RaceState, config: Config, params: dict[str, Any], space: dict[str, BaseDistribution]
+    state: SweepState, config: Config, params: dict[str, Any], space: dict[str, BaseDistribution]
 ) -> FrozenTrial:
     """One trial for all of a config's seeds.
 
     A cut config is pruned with its score at the rung, which TPE ranks below every complete trial. One
-    that is out is pruned with no score, which TPE ranks last.
+    that is out is pruned with no score, which TPE ranks last. Under a budget most configs wait at the
+    rung until the search is over, so they count with their score there.
     """
     known: dict[str, Any] = {"params": params, "distributions": space}
     if config.out:
@@ -89,8 +93,11 @@ def observation(
     if config.cut:
         scores = {rung: judged.score for rung, judged in config.judged.items() if judged.score is not None}
         return create_trial(state=TrialState.PRUNED, intermediate_values=scores, **known)
-    if finished_seeds(config) >= race.rules.start_seeds:
+    if config.finished_seeds >= state.rules.start_seeds:
         return create_trial(value=config.score, **known)
+    rung = state.rules.first_stop
+    if state.rules.budget and (score := config.score_at(rung)) is not None:
+        return create_trial(state=TrialState.PRUNED, intermediate_values={rung: score}, **known)
     return create_trial(state=TrialState.RUNNING, **known)
 
 

@@ -1,0 +1,196 @@
+"""Everything that can change a sweep. The journal stores these classes: add to them, and never rename."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+RunState = Literal["pending", "running", "finished", "cut", "diverged", "failed"]
+SweepStatus = Literal["running", "finished", "stopped", "interrupted", "failed"]
+RunKey = tuple[int, int]
+"""(the config's index, which of its runs)."""
+REUSED = "reused"
+"""The device of iterations that were taken from an earlier sweep, which no budget counts."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: Literal["exception", "out of memory", "diverged", "timeout", "worker died", "no score"]
+    message: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class Session:
+    """A driver began or ended."""
+
+    state: SweepStatus
+    time: float
+    error: str | None = None
+    kind: Literal["session"] = "session"
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """An adaptive sampler chose a config's params."""
+
+    config: int
+    params: dict[str, Any]
+    kind: Literal["proposed"] = "proposed"
+
+
+@dataclass(frozen=True)
+class Added:
+    """A config joins a sweep that has begun. It gets the next index."""
+
+    params: dict[str, Any]
+    kind: Literal["added"] = "added"
+
+
+@dataclass(frozen=True)
+class Extended:
+    """The user asked for another look."""
+
+    configs: list[int]
+    seeds: int
+    kind: Literal["extended"] = "extended"
+
+
+@dataclass(frozen=True)
+class Started:
+    """A worker took up the run after `iteration`. Its earlier reports past that no longer count."""
+
+    run: RunKey
+    iteration: int
+    time: float
+    device: str
+    """A label for people."""
+    node: str = ""
+    gpus: tuple[str, ...] = ()
+    """The node's own ids of the cards that the run holds."""
+    kind: Literal["started"] = "started"
+
+
+@dataclass(frozen=True)
+class Reported:
+    run: RunKey
+    iteration: int
+    time: float
+    metrics: dict[str, float]
+    provisional: tuple[str, ...] = ()
+    kind: Literal["reported"] = "reported"
+
+
+@dataclass(frozen=True)
+class Saved:
+    run: RunKey
+    iteration: int
+    path: str
+    seconds: float
+    """How much of its timeout the run had used."""
+    kind: Literal["saved"] = "saved"
+
+
+@dataclass(frozen=True)
+class Noted:
+    run: RunKey
+    iteration: int
+    topic: Literal["status", "warning", "mark", "shared_gpu", "cannot_pause"]
+    text: str
+    metrics: tuple[str, ...] = ()
+    kind: Literal["noted"] = "noted"
+
+
+@dataclass(frozen=True)
+class Released:
+    """The worker let go of the run. `pending` means that it can go on later."""
+
+    run: RunKey
+    state: RunState
+    time: float
+    failure: Failure | None = None
+    kind: Literal["released"] = "released"
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A config was compared with the others at a rung."""
+
+    config: int
+    rung: int
+    score: float | None
+    bar: float | None
+    """The cutoff. Its name is part of the journal."""
+    cut: bool
+    kind: Literal["judged"] = "judged"
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """The config's score now takes this many seeds."""
+
+    config: int
+    seeds: int
+    kind: Literal["seeded"] = "seeded"
+
+
+@dataclass(frozen=True)
+class PutOut:
+    """A run of this config failed or diverged."""
+
+    config: int
+    cut_runs: bool
+    kind: Literal["put_out"] = "put_out"
+
+
+@dataclass(frozen=True)
+class Reopened:
+    """A config that was out gets another try."""
+
+    config: int
+    kind: Literal["reopened"] = "reopened"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The race takes up this candidate."""
+
+    config: int
+    kind: Literal["chosen"] = "chosen"
+
+
+@dataclass(frozen=True)
+class Closed:
+    """No more candidates are tried."""
+
+    places: int
+    """How many of those tried go on past the rung."""
+    kind: Literal["closed"] = "closed"
+
+
+@dataclass(frozen=True)
+class Expired:
+    """The budget ran out while runs were training."""
+
+    kind: Literal["expired"] = "expired"
+
+
+@dataclass(frozen=True)
+class Look:
+    """These finalists are brought to `seeds` fresh seeds, and then all finalists are compared."""
+
+    configs: list[int]
+    seeds: int
+    tolerance: float
+    """In the units of a score."""
+    limit: int
+    """The fresh seeds at the last look."""
+    asked: bool = False
+    """By `extend`, which no budget limits."""
+    kind: Literal["look"] = "look"
+
+
+RunEvent = Started | Reported | Saved | Noted | Released
+Decision = Chosen | Proposed | Judged | Seeded | PutOut | Closed | Expired | Look
+"""What the race decides."""
+Request = Added | Extended | Reopened
+"""What the user asks for."""
+Event = Session | RunEvent | Decision | Request

@@ -1,0 +1,111 @@
+"""The ranking, the finalists and the leader. Sweeps, replay and `compare` all rank here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, Protocol, TypeVar
+
+from seedrace.config.rules import MIN_SEEDS
+from seedrace.race.events import Look
+from seedrace.race.looks import risks
+from seedrace.race.runs import Config
+from seedrace.race.scores import mean
+from seedrace.race.state import SweepState
+from seedrace.race.verdict import Verdict, judge
+
+OUT, CUT, CONTENDER, FINALIST = range(4)
+
+
+class ConfigScores(Protocol):
+    """What the ranking needs to know of a config. `race.runs.Config` documents each."""
+
+    @property
+    def index(self) -> int: ...
+    @property
+    def scores(self) -> list[float]: ...
+    @property
+    def curve_mean(self) -> float: ...
+    @property
+    def finished_seeds(self) -> int: ...
+    @property
+    def fresh_seeds(self) -> int: ...
+    @property
+    def cut_at(self) -> int | None: ...
+    @property
+    def out(self) -> bool: ...
+    @property
+    def failures(self) -> int: ...
+
+
+C = TypeVar("C", bound=ConfigScores)
+
+
+@dataclass(frozen=True)
+class Standings(Generic[C]):
+    ranking: list[C]
+    finalists: list[C]
+    leader: C | None
+    look: Look | None = None
+
+    def verdict(self) -> Verdict | None:
+        if self.leader not in self.finalists:
+            return None
+        if self.look and all(config.fresh_seeds >= MIN_SEEDS for config in self.finalists):
+            return self.fresh_verdict(self.look.tolerance, self.look.limit)
+        return judge(*self._scores())
+
+    def fresh_verdict(self, tolerance: float, limit: int) -> Verdict:
+        return judge(*self._scores(), risks(limit), tolerance)
+
+    def _scores(self) -> tuple[list[float], dict[int, list[float]]]:
+        return self.finalists[0].scores, {rival.index: rival.scores for rival in self.finalists[1:]}
+
+
+def sort_key(config: ConfigScores) -> tuple[float, float, int]:
+    """Greater is better."""
+    scores = [] if config.out else config.scores
+    if not scores:
+        return -math.inf, -math.inf, -config.index
+    return mean(scores), config.curve_mean, -config.index
+
+
+def rank(configs: Sequence[C], enough: int, *, steered: bool, look: Look | None = None) -> Standings[C]:
+    """A finalist has finished `enough` seeds.
+
+    `steered` says that a race gave out the seeds by these very scores. The configs with the most seeds have
+    then outlasted the others, and rank first. Otherwise the best mean leads, however few seeds it has.
+    """
+    finished = {config.index: config.finished_seeds for config in configs}
+    contenders = [each for each in configs if finished[each.index] and each.cut_at is None and not each.out]
+    finalists = {config.index for config in contenders if config.fresh_seeds}
+    finalists = finalists or {config.index for config in contenders if finished[config.index] >= enough}
+    if contenders and not steered:
+        finalists.add(max(contenders, key=sort_key).index)
+
+    def place(config: C) -> tuple[float, ...]:
+        if config.out:
+            return OUT, -config.failures, finished[config.index], -config.index
+        if config.cut_at is not None:  # Scores from different rungs do not compare.
+            return CUT, config.cut_at, *sort_key(config)
+        if config.index in finalists:
+            seeds = config.fresh_seeds or finished[config.index]
+            return FINALIST, seeds if steered else 0, *sort_key(config)
+        return CONTENDER, finished[config.index] > 0, *sort_key(config)
+
+    ranking = sorted(configs, key=place, reverse=True)
+    leader = ranking[0] if ranking else None
+    return Standings(ranking, [config for config in ranking if config.index in finalists], leader, look)
+
+
+def standings(state: SweepState) -> Standings[Config]:
+    """A sweep has no leader until a run has finished, or its budget has been spent."""
+    configs, enough = state.entered, state.rules.finalist_seeds
+    spent = state.closed is not None and not state.open
+    if spent:  # The budget may not have paid for as many seeds.
+        enough = min(enough, max((each.finished_seeds for each in configs if each.contending), default=0))
+    ranked = rank(configs, enough, steered=not state.steered_by, look=state.look)
+    if any(config.finished_seeds for config in configs):
+        return ranked
+    if spent and ranked.leader and ranked.leader.score is not None:
+        return ranked
+    return replace(ranked, leader=None)
