@@ -8,7 +8,7 @@ import pytest
 
 import seedrace
 from seedrace.comparison.comparing import compare
-from seedrace.comparison.ranking import rank
+from seedrace.comparison.ranking import rank_runs
 from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.errors import InputError
 from tests.support.raced import learning, race
@@ -25,7 +25,7 @@ def sweep(label, rates, bonus=0, params=None, **keys):
 
 
 def ranked(*sweeps):
-    return rank(sweep_runs(sweeps), (), "return", "max", name="both")
+    return rank_runs(sweep_runs(sweeps), (), "return", "max", name="both")
 
 
 def test_sweeps_are_ranked_together_by_what_differs():
@@ -103,7 +103,7 @@ def test_the_seeds_of_two_tables_are_not_pooled(tmp_path, monkeypatch):
     found = [
         (each.params, each.score) for each in compare("a.csv", "b.jsonl", by="lr", metric="score").configs
     ]
-    assert found == [({"source": "a.csv", "lr": 1}, 2), ({"source": "b.jsonl", "lr": 1}, 7)]
+    assert found == [({"source": "b.jsonl", "lr": 1}, 7), ({"source": "a.csv", "lr": 1}, 2)]
 
 
 @pytest.mark.slow

@@ -39,3 +39,8 @@ def test_a_sweep_stopped_half_way_opens_and_evaluates():
 def test_an_exports_sweep_file_still_describes_its_config():
     planned = seedrace.check(FOLDER.with_name("export") / "sweep.yaml")
     assert (planned["sweep"]["params"]["quality"], planned["sweep"]["seeds"]) == (5, [3])
+
+
+def test_compare_gives_a_sweep_the_verdict_of_its_report():
+    compared, result = seedrace.compare(FOLDER), seedrace.load(FOLDER)
+    assert (compared.explanation, compared.configs) == (result.explanation, result.configs)

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from seedrace.comparison.ranking import compare_runs
 from seedrace.report.spreadsheet import runs_csv
+from tests.support.comparing import compare_runs
 from tests.support.raced import learning, race
 
 
@@ -64,3 +64,10 @@ def test_compare_gives_the_sweeps_own_verdict(tmp_path, mode):
         return ranking.leader, ranking.explanation[:2], ranking.evidence, configs
 
     assert facts(read_back(result, tmp_path, ["lr"])) == facts(result)
+
+
+def test_under_a_tolerance_only_the_fresh_seeds_are_read_back(tmp_path):
+    result, _ = race(search={"lr": {"grid": [1e-3, 2e-3, 1e-2]}}, metric="score", tolerance=5)
+    leader = read_back(result, tmp_path, ["lr"]).configs[0]
+    assert (leader.id, leader.seed_scores) == (result.leader, result.configs[0].seed_scores)
+    assert len(leader.seed_scores) == len(leader.runs) - 2

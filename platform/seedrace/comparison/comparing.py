@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace import offline
-from seedrace.comparison.ranking import Mode, rank
+from seedrace.comparison.ranking import Mode, rank_runs
 from seedrace.comparison.sources.folders import read_folders, trial_folder
 from seedrace.comparison.sources.runs import Query, Runs
 from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
@@ -39,6 +39,9 @@ def compare(
     paths = [trial_folder(Path(source)) for source in given if not _is_sweep(source)]
     if sweeps:
         metric, mode = metric or shared(sweeps, "metric"), mode or shared(sweeps, "mode")
+    if len(given) == len(sweeps) == 1 and not (by or experiment or uri):
+        result = sweeps[0].result
+        return Ranking(**{name: getattr(result, name) for name in Ranking.model_fields})
     if not metric:
         raise InputError("Name what to rank by, as in --metric return.")
     by = [by] if isinstance(by, str) else list(by)
@@ -58,7 +61,7 @@ def compare(
             *by,
         ]
     name = paths[0].stem if len(given) == len(parts) == 1 and paths and paths[0].is_file() else found.name
-    return rank(found, by, metric, mode or "max", name=name)
+    return rank_runs(found, by, metric, mode or "max", name=name)
 
 
 def _is_sweep(source: str) -> bool:

@@ -4,29 +4,50 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, Self
 
 from seedrace.comparison.grouping import Group, grouped
-from seedrace.comparison.sources.runs import Query, Run, Runs, places_text
-from seedrace.comparison.sources.table import read_table_runs
+from seedrace.comparison.sources.runs import Run, Runs, places_text
+from seedrace.config.rules import MIN_SEEDS
 from seedrace.errors import InputError
 from seedrace.race.effects import Effect, Observation, effects
+from seedrace.race.rank import rank
 from seedrace.race.runs import ALIVE, BROKEN
 from seedrace.race.scores import mean
-from seedrace.race.verdict import MIN_SEEDS, compare, interval, judge
-from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
+from seedrace.race.verdict import interval
+from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import ConfigResult, Ranking, RunResult
+from seedrace.results.verdict import evidence_of, explain
 
 Mode = Literal["max", "min"]
 
 
-def compare_runs(path: Path, by: Sequence[str], metric: str, mode: Mode = "max") -> Ranking:
-    """Rank the configs of a table. Runs that agree in the `by` columns are one config."""
-    return rank(read_table_runs(path, Query(metric, by)), by, metric, mode, name=path.stem)
+@dataclass(frozen=True)
+class _Scores:
+    """A group of runs as `rank` sees it."""
+
+    index: int
+    scores: list[float]
+    fresh_seeds: int
+    cut_at: int | None
+    out: bool
+    failures: int
+    curve_mean: float = 0
+
+    @property
+    def finished_seeds(self) -> int:
+        return len(self.scores)
+
+    @classmethod
+    def of(cls, index: int, config: ConfigResult, sign: int) -> Self:
+        fresh = sum(run.fresh and run.state == "finished" for run in config.runs)
+        failures = sum(run.state in BROKEN for run in config.runs)
+        cut_at = 0 if config.state == "cut" else None
+        return cls(index, _scores(config, sign), fresh, cut_at, config.state == "out", failures)
 
 
-def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) -> Ranking:
+def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) -> Ranking:
     if mode not in ("max", "min"):
         raise InputError(f"The mode is max or min, not '{mode}'.")
     if all(run.score is None for run in found.runs):
@@ -34,14 +55,15 @@ def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) 
     grouping = grouped(found, by)
     groups, on_curves = grouping.groups, any(run.last_step is not None for run in found.runs)
     sign = 1 if mode == "max" else -1
-    configs = _ranked([_config(config_id, group) for config_id, group in groups.items()], sign)
-    leader, verdict = configs[0], None
-    if leader.finalist:
-        rivals = {
-            place: _scores(rival, sign) for place, rival in enumerate(configs) if place and rival.finalist
-        }
-        verdict = judge(_scores(leader, sign), rivals)
-    evidence = evidence_of(verdict, lambda place: configs[place].id, leader.seeds)
+    given = [_config(config_id, group) for config_id, group in groups.items()]
+    scores = [_Scores.of(index, config, sign) for index, config in enumerate(given)]
+    most = max((each.finished_seeds for each in scores if each.cut_at is None), default=0)
+    ranked = rank(scores, min(MIN_SEEDS, most), steered=found.steered)
+    for finalist in ranked.finalists:
+        given[finalist.index].finalist = True
+    configs = [given[each.index] for each in ranked.ranking]
+    leader, verdict = configs[0], ranked.verdict()
+    evidence = evidence_of(verdict, lambda index: given[index].id, leader.seeds)
     return Ranking(
         name=name,
         metric=metric,
@@ -55,7 +77,6 @@ def rank(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) 
             *grouping.warnings,
             *_lookalikes(configs),
             *(() if found.raced else _unscored(configs, groups)),
-            *_passed_over(configs, sign),
         ],
         notes=[
             *found.notes,
@@ -99,37 +120,15 @@ def _run(config_id: str, run: Run) -> RunResult:
         score=run.score,
         failure=(run.failure or unscored) if run.state in BROKEN else None,
         spare=run.spare,
+        fresh=run.fresh,
     )
 
 
 def _scores(config: ConfigResult, sign: int) -> list[float]:
-    """Those that count. A run that is still training has no score yet."""
+    """Those that count. A run that is still training has none, and fresh seeds replace the others."""
     counted = [run for run in config.runs if run.state in ("finished", "cut") and not run.spare]
+    counted = [run for run in counted if run.fresh] or counted
     return [sign * run.score for run in counted if run.score is not None and config.state != "out"]
-
-
-def _ranked(configs: list[ConfigResult], sign: int) -> list[ConfigResult]:
-    """Best first, with the finalists marked."""
-    contending = [config for config in configs if config.seeds and config.state != "cut"]
-    enough = min(MIN_SEEDS, max((config.seeds for config in contending), default=0))
-    for config in contending:
-        config.finalist = config.seeds >= enough
-
-    def standing(config: ConfigResult) -> tuple[float, ...]:
-        if config.score is None:
-            return 0, config.state != "out", -sum(run.state in BROKEN for run in config.runs)
-        if config.finalist:
-            return 3, config.seeds, sign * config.score
-        return 1 if config.state == "cut" else 2, sign * config.score
-
-    ranking = sorted(configs, key=standing, reverse=True)
-    # In a race the best get the most seeds. Elsewhere it may be an old baseline that has them.
-    first = _scores(ranking[0], sign)
-    stronger = [each for each in ranking[1:] if each.finalist and compare(_scores(each, sign), first).beaten]
-    if stronger:
-        leader = max(stronger, key=lambda config: mean(_scores(config, sign)))
-        return [leader, *(config for config in ranking if config is not leader)]
-    return ranking
 
 
 def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
@@ -177,19 +176,3 @@ def _unscored(configs: list[ConfigResult], groups: dict[str, Group]) -> Iterator
             yield f"{consequence}: {listing([*map(_name, affected)])}. See {places_text(places)}."
     if all(config.state == "out" for config in configs):
         yield "All configs are out, so the leader is only the one with the fewest failures."
-
-
-def _passed_over(configs: list[ConfigResult], sign: int) -> Iterator[str]:
-    leader = configs[0]
-    if leader.score is None:
-        return
-    better = [
-        f"{_name(config)} with {number(config.score)} over {plural(config.seeds, 'seed')}"
-        for config in configs
-        if config.score is not None and config.state != "cut" and sign * config.score > sign * leader.score
-    ]
-    if better:
-        yield (
-            f"A better mean than the leader's, but on fewer seeds: {listing(better, 3)}. "
-            f"Bring {'them' if len(better) > 1 else 'it'} to {leader.seeds} seeds and compare again."
-        )

@@ -13,7 +13,7 @@ from rich.text import Text
 from seedrace.redaction import redact
 from seedrace.report.next_steps import extensions, report_name
 from seedrace.results import effects
-from seedrace.results.formatting import duration, heading, listing, number, plural, task_name, value_text
+from seedrace.results.formatting import duration, listing, number, plural, task_name, value_text
 from seedrace.results.model import ConfigResult, Ranking, Result
 
 ROWS = 20
@@ -111,7 +111,7 @@ def progress_view(result: Result, rows: int = ROWS) -> RenderableType:
     urgent = sorted(result.configs, key=lambda config: not any(run.state == "running" for run in config.runs))
     shown = {config.id for config in urgent[:rows]}
     return Group(
-        plain(heading(result), "bold"),
+        plain(result.heading, "bold"),
         ranking_table(
             result, [config for config in result.configs if config.id in shown], full_run=result.iterations
         ),
@@ -141,7 +141,7 @@ def ranking_view(ranking: Ranking) -> Iterator[RenderableType]:
     yield from remarks(ranking.warnings, ranking.notes)
     yield from _failures(ranking)
     yield Text()
-    yield plain(heading(ranking), "bold")
+    yield plain(ranking.heading, "bold")
     yield ranking_table(ranking, ranking.configs[:ROWS])
     yield Text()
     yield plain(ranking.explanation[0], "bold")

@@ -9,8 +9,9 @@ from seedrace.race.scores import mean
 from seedrace.race.stages import confirm
 from seedrace.race.state import SweepState
 from seedrace.race.verdict import Verdict
-from seedrace.results.formatting import evidence_of, explain, listing, number, params_text, plural
+from seedrace.results.formatting import listing, number, params_text, plural
 from seedrace.results.model import ConfigResult, Evidence
+from seedrace.results.verdict import evidence_of, explain
 
 
 def race_evidence(record: SweepState, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:

@@ -1,14 +1,23 @@
 """The result that `--json` prints and the Python API returns. Scores are in the metric's own sign."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from seedrace.race.effects import Effect
 from seedrace.race.verdict import Outcome
+from seedrace.results import tables
+from seedrace.results.effects import sentences
+from seedrace.results.formatting import number, plural, value_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NOTEBOOK_ROWS = 20
+BEFORE_PARAMS = ("seed", "state", "score")
+AFTER_PARAMS = ("iterations", "seconds", "device", "spare", "fresh", "failure", "checkpoint")
+"""The columns of a table of runs."""
 
 
 class RunResult(BaseModel):
@@ -112,16 +121,53 @@ class Ranking(BaseModel):
         runs.sort(key=lambda run: (run.score is None, sign * (run.score or 0)))
         return sorted(runs, key=lambda run: self.tasks.index(run.task)) if self.tasks else runs
 
+    @property
+    def heading(self) -> str:
+        scaled = f", scaled over {plural(len(self.tasks), 'task')}" if len(self.tasks) > 1 else ""
+        better = "higher" if self.mode == "max" else "lower"
+        return f"{self.name}, by {self.metric}{scaled} ({better} is better)"
+
+    def run_rows(self, show_param: Callable[[Any], Any] = lambda value: value) -> list[tables.Row]:
+        """The rows of `runs_table()` and of runs.csv. A param that is named like a column gets a prefix."""
+        rows = []
+        for config in self.configs:
+            for run in config.runs:
+                row = {"config": config.id, "run": run.id} | {
+                    name: getattr(run, name) for name in BEFORE_PARAMS
+                }
+                for key, value in (config.params | run.task).items():
+                    taken = key.lower() in ("config", "run", *BEFORE_PARAMS, *AFTER_PARAMS)
+                    row[f"params.{key}" if taken else key] = show_param(value)
+                row |= {name: getattr(run, name) for name in AFTER_PARAMS}
+                rows.append(row | {f"last.{name}": value for name, value in run.last.items()})
+        return rows
+
     def runs_table(self) -> "pd.DataFrame":
         """A row for each run, best config first, with its params and each metric's latest value."""
-        from seedrace.results.tables import runs_table
-
-        return runs_table(self)
+        return tables.data_frame(self.run_rows())
 
     def _repr_html_(self) -> str:
-        from seedrace.results.tables import notebook_html
+        shown = self.configs[:NOTEBOOK_ROWS]
+        paragraphs = [
+            *self.explanation[1:],
+            *sentences(self.effects),
+            *(f"Warning: {warning}" for warning in self.warnings),
+            self.heading + (f": the best {len(shown)} configs" if len(shown) < len(self.configs) else ""),
+        ]
+        return tables.notebook_html(self.explanation[0], paragraphs, map(_notebook_row, shown))
 
-        return notebook_html(self)
+
+def _notebook_row(config: ConfigResult) -> tables.Row:
+    row = {
+        "config": config.id,
+        "score": number(config.score),
+        "95% interval": " to ".join(number(end) for end in config.interval or ()),
+        "seeds": config.seeds,
+        "state": "finalist" if config.finalist else config.state,
+    }
+    return tables.with_columns(
+        row, {key: value_text(value) for key, value in config.params.items()}, "params"
+    )
 
 
 class Compute(BaseModel):
@@ -174,6 +220,4 @@ class Result(Ranking):
 
     def curves_table(self) -> "pd.DataFrame":
         """A row for each iteration of each run, with its params and every metric. Read from `out`."""
-        from seedrace.results.tables import curves_table
-
-        return curves_table(self)
+        return tables.curves_table(self.out)

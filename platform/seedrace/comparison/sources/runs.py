@@ -58,6 +58,7 @@ class Run:
     last_step: float | None = None
     """Set if the score comes from a curve."""
     spare: bool = False
+    fresh: bool = False
     config: str = ""
     """Its config's id, if seedrace trained it."""
     failure: str | None = None
@@ -73,6 +74,8 @@ class Runs:
     """Whatever the source holds that is not a run is named here."""
     raced: bool = False
     """Whether they come from sweeps, where it is no news that a config was dropped."""
+    steered: bool = False
+    """Whether they come from one sweep, which gave its best configs the most seeds."""
 
 
 def places_text(places: Sequence[Place]) -> str:

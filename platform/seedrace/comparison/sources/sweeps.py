@@ -69,7 +69,6 @@ def _scores(config: ConfigResult) -> set[tuple[Any, ...]]:
 
 
 def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
-    on_fresh_seeds = any(run.fresh and run.state == "finished" for run in config.runs)
     for run in config.runs:
         yield Run(
             place=f"{sweep.label}/{run.id}",
@@ -77,7 +76,8 @@ def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
             seed=run.seed,
             state="cut" if config.state == "cut" else run.state,
             score=run.score,
-            spare=run.spare or (on_fresh_seeds and not run.fresh),
+            spare=run.spare,
+            fresh=run.fresh,
             config=f"{sweep.label}/{config.id}",
             failure=run.failure,
         )

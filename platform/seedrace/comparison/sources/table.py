@@ -50,7 +50,7 @@ def read_table_runs(path: Path, query: Query) -> Runs:
     else:
         runs = [reader.row(index) for index in rows]
         reader.warnings |= dict.fromkeys(compared_steps(sheet))
-    return Runs(str(path), runs, list(reader.warnings), notes)
+    return Runs(str(path), runs, list(reader.warnings), notes, steered=reader.is_of_a_sweep)
 
 
 def score_in(sheet: Sheet, index: int) -> float | None:
@@ -75,6 +75,8 @@ class _Reader:
         self.seed, self.run_id = sheet.seed, sheet.run_id
         self.status, self.level = sheet.optional("status", "state"), sheet.optional("seedrace.level")
         self.spare, self.config = sheet.optional("spare", "seedrace.spare"), sheet.optional("config")
+        self.fresh = sheet.optional("fresh")
+        self.is_of_a_sweep = bool(self.spare.name and self.config.name) and sheet.metric.name == "score"
         self.parents = set(sheet.optional("mlflow.parentRunId").cells) - {""}
         self.from_mlflow = self.run_id.name == "Run ID" or sheet.metric.name.startswith("metrics.")
         self.identifying = list(sheet.by.values()) or sheet.other_params
@@ -125,6 +127,7 @@ class _Reader:
             seed=param_value(self.seed.cells[index], self.seed.table.number),
             state=STATES.get(status.lower(), "finished"),
             spare=self.spare.cells[index].lower() == "true",
+            fresh=self.fresh.cells[index].lower() == "true",
             config=self.config.cells[index],
         )
 
