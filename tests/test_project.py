@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import seedrace as api
-from tests.support.sweeping import as_json, seedrace
+from tests.support.sweeping import LOCAL, as_json, seedrace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,13 +37,14 @@ def test_init_lists_and_writes_examples_and_overwrites_nothing(tmp_path):
     assert written.read_text() == "mine"
 
 
-@pytest.mark.ray
+@pytest.mark.slow
 def test_the_manuals_trainer_runs_and_keeps_the_contract(tmp_path):
     page = (ROOT / "docs/your-own-trainer.md").read_text()
     for name, code in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, flags=re.DOTALL):
         (tmp_path / name).write_text(code)
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_descent.py"], cwd=tmp_path, check=True)
-    result = as_json("run", "descent.yaml", "--set", "sampler=tpe", "--set", "samples=12", cwd=tmp_path)
+    settings = ["--set", "sampler=tpe", "--set", "samples=12", "--set", "tracking=false"]
+    result = as_json("run", "descent.yaml", *settings, cwd=tmp_path, program=LOCAL)
     leader = result["configs"][0]
     assert 0.01 < leader["params"]["learning_rate"] < 0.3 and 0 < leader["score"] < 1
     assert (tmp_path / "sweeps/descent/report.html").exists()

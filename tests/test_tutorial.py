@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.sweeping import seedrace
+from tests.support.sweeping import LOCAL, seedrace
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 
@@ -17,14 +17,14 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, flags=re.DOTALL)
 
 
-@pytest.mark.ray
-def test_the_tutorial_leads_from_a_script_to_its_best_model(tmp_path, on_head):
+@pytest.mark.slow
+def test_the_tutorial_leads_from_a_script_to_its_best_model(tmp_path):
     for text in (*blocks("python"), *blocks("yaml")):
         (tmp_path / text.split()[1]).write_text(text)
     printed = {}
     for line in "".join(blocks("sh")).splitlines():
         _, *arguments = shlex.split(line, comments=True)
-        printed[arguments[0]] = seedrace(*arguments, cwd=tmp_path, env=on_head).stdout
+        printed[arguments[0]] = seedrace(*arguments, cwd=tmp_path, program=LOCAL).stdout
 
     shown = blocks("text")[0].partition("Note:")[0]
     assert without_folders(shown) in without_folders(printed["check"])

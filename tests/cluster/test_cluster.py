@@ -124,6 +124,7 @@ def test_a_killed_node_costs_only_the_iterations_since_the_checkpoint(tmp_path, 
         params={"gate": str(gate)},
         checkpoint_every="1s",
         resources={"labels": {"pool": "spot"}},
+        tracking=True,
     )
     with ray_node(head, tmp_path / "first.log", *flags) as node, sweep.started() as driver:
         sweep.wait_for(lambda result: result["compute"]["iterations"] > 12)
@@ -179,6 +180,7 @@ def test_ray_train_cuts_stops_and_resumes_and_frees_every_gpu(tmp_path, on_head)
         seeds=1,
         asha={"rungs": [0.01], "protect": 1},
         resources={"workers": 2, "gpu": 1},
+        tracking=True,
     )
     with sweep.started():
         first = sweep.wait_for(lambda result: any(run["iterations"] > 5 for run in running(result)))

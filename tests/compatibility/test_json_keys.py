@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.sweeping import as_json, seedrace
+from tests.support.sweeping import LOCAL, as_json, seedrace
 
 RELEASE = Path(__file__).parent / "format-1"
 
@@ -23,12 +23,12 @@ def keys_of(document, prefix=""):
     }
 
 
-@pytest.mark.ray
+@pytest.mark.slow
 def test_a_sweep_stopped_half_way_resumes_and_every_command_prints_the_keys_that_it_did(tmp_path):
     folder = shutil.copytree(RELEASE / "halfway", tmp_path / "halfway")
     file = shutil.copy(RELEASE / "halfway.yaml", tmp_path)
     shutil.copy(Path(__file__).parents[1] / "support/user/toys.py", tmp_path)
-    result = as_json("run", file, "--out", folder)
+    result = as_json("run", file, "--out", folder, program=LOCAL)
     assert (result["leader"], result["verdict"]) == ("c00", "winner")
     assert {config["id"]: config["score"] for config in result["configs"]} == pytest.approx(
         {"c00": 4.376735, "c03": 3.506775, "c04": 1.747853, "c02": 1.312654, "c01": 0.437368}, abs=1e-6

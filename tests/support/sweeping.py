@@ -35,7 +35,7 @@ def runs_of(result):
 
 
 class Sweep:
-    """A sweep file with the toy trainers beside it."""
+    """A sweep file with the toy trainers beside it. It has no MLflow unless `tracking` says so."""
 
     program = SEEDRACE
 
@@ -46,7 +46,7 @@ class Sweep:
             out or folder / "out",
             folder / "trace.jsonl",
         )
-        self.keys = {"trainer": "toys:Toy", "iterations": 6}
+        self.keys = {"trainer": "toys:Toy", "iterations": 6, "tracking": False}
         shutil.copy(Path(__file__).parent / "user/toys.py", folder)
         self.change(**keys)
 
@@ -97,12 +97,9 @@ class Sweep:
 
 
 class LocalSweep(Sweep):
-    """One that needs neither Ray nor MLflow."""
+    """One that needs no Ray."""
 
     program = LOCAL
-
-    def __init__(self, folder, **keys):
-        super().__init__(folder, **{"tracking": False} | keys)
 
 
 def mlflow_runs(link):

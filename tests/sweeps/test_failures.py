@@ -1,13 +1,12 @@
 import pytest
 
 from tests.support.servers import can_mount, is_alive, wait_until
-from tests.support.sweeping import Sweep, as_json, mlflow_runs, runs_of
-
-pytestmark = pytest.mark.ray
+from tests.support.sweeping import LocalSweep, Sweep, as_json, mlflow_runs, runs_of
 
 TWO_WORKERS = {"cpu": 4}
 
 
+@pytest.mark.ray
 def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head):
     sweep = Sweep(
         tmp_path,
@@ -18,6 +17,7 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
         asha={"protect": 9},
         timeout="6s",
         retries=1,
+        tracking=True,
         resources=TWO_WORKERS,
     )
     result = sweep.run()
@@ -56,14 +56,12 @@ def test_each_fault_ends_its_own_config_and_the_sweep_goes_on(tmp_path, on_head)
     ]
 
 
-def test_a_bug_that_every_run_hits_stops_the_sweep_until_it_is_mended(tmp_path, on_head):
-    sweep = Sweep(
+def test_a_bug_that_every_run_hits_stops_the_sweep_until_it_is_mended(tmp_path):
+    sweep = LocalSweep(
         tmp_path,
-        on_head,
         params={"fault": "raise"},
         search={"quality": {"grid": list(range(30))}},
         seeds=1,
-        resources={"cpu": 8},
     )
     result = sweep.run(status=1)
     assert (result["state"], result["leader"]) == ("failed", None)
@@ -77,21 +75,19 @@ def test_a_bug_that_every_run_hits_stops_the_sweep_until_it_is_mended(tmp_path, 
     assert {run["state"] for run in runs_of(result).values()} == {"finished", "cut"}
 
 
-def test_retry_failed_lets_a_config_that_went_out_win(tmp_path, on_head):
+def test_retry_failed_lets_a_config_that_went_out_win(tmp_path):
     cases = [{"quality": 1}, {"quality": 2, "fault": "raise_once"}]
-    sweep = Sweep(tmp_path, on_head, search={"case": {"cases": cases}}, seeds=1, resources={"cpu": 8})
+    sweep = LocalSweep(tmp_path, search={"case": {"cases": cases}}, seeds=1)
     assert (sweep.run()["leader"], sweep.run("--retry-failed")["leader"]) == ("c00", "c01")
 
 
-def test_a_metric_that_is_never_reported_stops_the_sweep_and_can_be_corrected(tmp_path, on_head):
-    sweep = Sweep(
+def test_a_metric_that_is_never_reported_stops_the_sweep_and_can_be_corrected(tmp_path):
+    sweep = LocalSweep(
         tmp_path,
-        on_head,
         metric="scor",
         mode="min",
         search={"quality": {"grid": [1, 2, 3]}},
         seeds=1,
-        resources={"cpu": 8},
     )
     assert "It reports: score, iteration. Did you mean 'score'?" in sweep.run(status=2)["error"]
     assert len(sweep.trace()) == 6
@@ -102,8 +98,8 @@ def test_a_metric_that_is_never_reported_stops_the_sweep_and_can_be_corrected(tm
     assert result["configs"][0]["score"] == pytest.approx((5 / 6 + 1) / 2, abs=0.03)
 
 
-def test_a_sweep_in_which_nothing_finished_has_no_leader(tmp_path, on_head):
-    result = Sweep(tmp_path, on_head, params={"fault": "nan"}, seeds=2, resources={"cpu": 8}).run(status=1)
+def test_a_sweep_in_which_nothing_finished_has_no_leader(tmp_path):
+    result = LocalSweep(tmp_path, params={"fault": "nan"}, seeds=2).run(status=1)
     assert (result["state"], result["leader"]) == ("failed", None)
     assert [run["state"] for run in runs_of(result).values()] == ["diverged"] * 2
 
@@ -112,8 +108,7 @@ def test_a_sweep_in_which_nothing_finished_has_no_leader(tmp_path, on_head):
 def test_a_full_disk_is_named_and_the_sweep_resumes_elsewhere(tmp_path):
     disk, rescued = tmp_path / "disk", tmp_path / "rescued"
     disk.mkdir()
-    tracking = {"uri": f"sqlite:///{tmp_path}/mlflow.db"}
-    sweep = Sweep(tmp_path, out=disk / "out", params={"ballast": 400_000}, seeds=4, tracking=tracking)
+    sweep = LocalSweep(tmp_path, out=disk / "out", params={"ballast": 400_000}, seeds=4)
     script = (
         f'mount -t tmpfs -o size=1m none {disk}; "$@"; status=$?; cp -r {sweep.out} {rescued}; exit $status'
     )

@@ -26,6 +26,7 @@ def test_nothing_is_lost(tmp_path):
         params={"gate": str(gate), "gate_at": 3},
         search={"quality": {"grid": [100, 200, 300]}},
         seeds=1,
+        tracking=True,
         asha={"rungs": [0.01], "protect": 1},
         checkpoint_every="0.5s",
         resources={"cpu": os.cpu_count() / 2},

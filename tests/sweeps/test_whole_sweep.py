@@ -28,6 +28,7 @@ def sweep(tmp_path_factory):
         folder,
         trainer="toys:Recorded",
         iterations=10,
+        tracking=True,
         params={"returns": str(folder / "returns.json")},
         search={"config": {"grid": list(range(9))}},
         asha={"rungs": [0.3, 0.6]},
