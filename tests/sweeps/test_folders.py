@@ -3,10 +3,10 @@
 import pytest
 
 import seedrace
+from seedrace.config.sweep import Sweep
 from seedrace.storage.folder import start_folder
 from seedrace.storage.header import Header
 from seedrace.storage.store import Store
-from seedrace.config.sweep import Sweep
 from tests.support.sessions import InProcess
 
 KEYS = {"name": "old", "trainer": "toys:Toy", "iterations": 2, "metric": "score", "mode": "max", "seeds": 1}

@@ -7,19 +7,17 @@ from pathlib import Path
 import pytest
 
 import seedrace
-from seedrace.storage.journal import read_state
+from seedrace.config.loading import load_sweep
+from seedrace.race.events import REUSED, Failure, Noted, Released, Reported, Started
+from seedrace.storage import checkpoints
+from seedrace.storage.journal import JournalReader, read_state
+from seedrace.storage.lease import Lease
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.store import Store
 from seedrace.sweeps.folders import open_record
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import plan_sweep
 from seedrace.sweeps.reports import write_html
-from seedrace.storage import checkpoints
-from seedrace.race.events import REUSED, Failure, Noted, Released, Reported, Started
-from seedrace.storage.journal import JournalReader
-from seedrace.storage.lease import Lease
-from seedrace.storage.recorder import Recorder
-from seedrace.race.state import SweepState
-from seedrace.storage.store import Store
-from seedrace.config.loading import load_sweep
 from tests.support.recorded import drive
 from tests.support.s3 import stand_in_bucket
 from tests.support.sessions import InProcess

@@ -4,11 +4,11 @@ import os
 import textwrap
 from pathlib import Path
 
-from seedrace.errors import InputError
 from seedrace.config import other_formats, wandb
 from seedrace.config.document import MAX_BYTES, Document, parse
 from seedrace.config.loading import load_sweep
 from seedrace.config.writing import sweep_text
+from seedrace.errors import InputError
 from seedrace.textfiles import read_text
 
 

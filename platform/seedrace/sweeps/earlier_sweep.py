@@ -4,23 +4,21 @@ import json
 import re
 import shutil
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from seedrace.config.axis import identity
+from seedrace.config.keys import leaves, nest
 from seedrace.errors import InputError
-from seedrace.race.events import Judged, PutOut
+from seedrace.race.events import Judged, Noted, PutOut, Reported, Saved
 from seedrace.race.runs import Run
+from seedrace.race.state import SweepState
+from seedrace.redaction import redact
 from seedrace.storage import checkpoints
-from seedrace.race.events import Noted, Reported, RunKey, Saved, Started
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import JournalReader
 from seedrace.storage.lease import live_holder
-from seedrace.race.state import SweepState
 from seedrace.storage.store import Store
-from seedrace.redaction import redact
-from seedrace.config.axis import identity
-from seedrace.config.keys import leaves, nest
 
 _RUN_ID = re.compile(r"\bc\d+-s\d")
 

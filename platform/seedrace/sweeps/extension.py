@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from seedrace.errors import InputError
-from seedrace.race.stages import confirm
 from seedrace.config.rules import MAX_SEEDS, Tolerance
-from seedrace.race.rank import standings
-from seedrace.race.verdict import MIN_SEEDS
+from seedrace.errors import InputError
 from seedrace.race.events import Event, Extended
+from seedrace.race.rank import standings
+from seedrace.race.stages import confirm
 from seedrace.race.state import SweepState
+from seedrace.race.verdict import MIN_SEEDS
 
 
 def extension(record: SweepState, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:

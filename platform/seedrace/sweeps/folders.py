@@ -13,19 +13,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from seedrace.storage.journal import read_state
-from seedrace.sweeps.planning import Planned
-from seedrace.sweeps.resuming import as_it_began
-from seedrace.errors import InputError
-from seedrace.storage.folder import start_folder
-from seedrace.storage.header import Header, find_header, write_header
-from seedrace.race.state import SweepState
-from seedrace.storage.store import Store
-from seedrace.redaction import redact
 from seedrace.config.axis import identity
 from seedrace.config.keys import leaves
 from seedrace.config.sweep import MAY_CHANGE, Sweep
 from seedrace.config.writing import inline
+from seedrace.errors import InputError
+from seedrace.race.state import SweepState
+from seedrace.redaction import redact
+from seedrace.storage.folder import start_folder
+from seedrace.storage.header import Header, find_header, write_header
+from seedrace.storage.journal import read_state
+from seedrace.storage.store import Store
+from seedrace.sweeps.planning import Planned
+from seedrace.sweeps.resuming import as_it_began
 
 PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
 _OWN_NAMES = ("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop")

@@ -5,17 +5,17 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from seedrace.errors import InputError
+from seedrace.race.events import REUSED
+from seedrace.race.state import SweepState
+from seedrace.results.formatting import listing, plural
+from seedrace.storage.header import find_header, write_header
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.store import Store
 from seedrace.sweeps.earlier_sweep import EarlierSweep
 from seedrace.sweeps.folders import differences, store_for
 from seedrace.sweeps.planning import Planned
 from seedrace.sweeps.reuse import SAME_CODE, Reuse
-from seedrace.errors import InputError
-from seedrace.race.events import REUSED
-from seedrace.storage.header import find_header, write_header
-from seedrace.storage.recorder import Recorder
-from seedrace.race.state import SweepState
-from seedrace.storage.store import Store
-from seedrace.results.formatting import listing, plural
 
 _SAME_RUNS = (*SAME_CODE, "iterations", "metric", "params", "search", "across", "seeds")
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from seedrace import offline
 from seedrace.errors import SeedraceError
-from seedrace.storage.header import read_header
-from seedrace.storage.lease import Lease, live_holder
-from seedrace.storage.store import Store
 from seedrace.redaction import redact
 from seedrace.results.model import MlflowLink
 from seedrace.results.stored import read_link, write_link
+from seedrace.storage.header import read_header
+from seedrace.storage.lease import Lease, live_holder
+from seedrace.storage.store import Store
 from seedrace.tracking.sync_process import SLICE_SECONDS, TELL_SECONDS, lacking, note_problem
 from seedrace.tracking.target import Target, client_settings, problem_text, target_of
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
-from seedrace.errors import InputError, ParamError
-from seedrace.redaction import redact
 from seedrace.config import search_warnings
 from seedrace.config.keys import overlap
 from seedrace.config.loading import Source, SweepFile, load_sweep
 from seedrace.config.sweep import Sweep
 from seedrace.config.validation_errors import first_problem
+from seedrace.errors import InputError, ParamError
+from seedrace.redaction import redact
+from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
 from seedrace.trainers.interface import Plan, SweepInfo
 from seedrace.trainers.registry import trainer_of, typed_params, with_named_trainer
 

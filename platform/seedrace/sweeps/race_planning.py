@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from seedrace.config.rules import Rules
+from seedrace.config.sweep import Sweep
 from seedrace.race import budget
 from seedrace.race.looks import FINALISTS, looks
-from seedrace.config.rules import Rules
 from seedrace.race.verdict import MIN_SEEDS
 from seedrace.results.formatting import duration, listing, plural
-from seedrace.config.sweep import Sweep
 
 TASK_KEYS = {"grpo": "env", "isaaclab_ppo": "task"}
 """The param by which each built-in trainer names what it trains on."""

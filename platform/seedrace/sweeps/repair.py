@@ -1,10 +1,10 @@
 """Repairing a damaged sweep folder."""
 
+from seedrace.results.stored import read_link, write_link
 from seedrace.storage import folder
 from seedrace.storage.header import BACKUP_FILE, read_header
 from seedrace.storage.lease import Lease
 from seedrace.storage.store import Store
-from seedrace.results.stored import read_link, write_link
 
 
 def repair(store: Store) -> folder.Repair:

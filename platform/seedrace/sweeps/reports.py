@@ -2,18 +2,17 @@
 
 from typing import Literal
 
-from seedrace.storage.journal import read_state
 from seedrace.errors import InputError, suggest
-from seedrace.storage.journal import JournalReader
-from seedrace.storage.lease import live_holder
 from seedrace.race.state import SweepState
-from seedrace.storage.store import StorageError, Store
 from seedrace.report.html import render_html
 from seedrace.report.next_steps import report_name
 from seedrace.report.spreadsheet import runs_csv
 from seedrace.results.model import Result
 from seedrace.results.stored import completed
 from seedrace.results.summary import summarise
+from seedrace.storage.journal import JournalReader, read_state
+from seedrace.storage.lease import live_holder
+from seedrace.storage.store import StorageError, Store
 
 CSV_FILE = "runs.csv"
 

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from seedrace.sweeps.planning import Planned
-from seedrace.errors import InputError
-from seedrace.race.state import SweepState
 from seedrace.config.document import parse
 from seedrace.config.sweep import Sweep
+from seedrace.errors import InputError
+from seedrace.race.state import SweepState
+from seedrace.sweeps.planning import Planned
 
 
 def as_it_began(record: SweepState, planned: Planned) -> Sweep:

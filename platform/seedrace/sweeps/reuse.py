@@ -11,15 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seedrace.sweeps.earlier_sweep import EarlierSweep
-from seedrace.race.race import Race
-from seedrace.race.events import Seeded
-from seedrace.race.runs import Config, Run
-from seedrace.race.rank import standings
-from seedrace.race.events import REUSED, Noted, Proposed, Released, Reported, RunEvent, RunState, Started
-from seedrace.storage.recorder import Recorder
 from seedrace.config.axis import identity
 from seedrace.config.space import cells
+from seedrace.race.events import (
+    REUSED,
+    Noted,
+    Proposed,
+    Released,
+    Reported,
+    RunEvent,
+    RunState,
+    Started,
+)
+from seedrace.race.race import Race
+from seedrace.race.rank import standings
+from seedrace.race.runs import Config, Run
+from seedrace.storage.recorder import Recorder
+from seedrace.sweeps.earlier_sweep import EarlierSweep
 from seedrace.trainers.registry import trainer_of
 
 SAME_CODE = ("trainer", "command", "steps", "cwd")

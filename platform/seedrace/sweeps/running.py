@@ -8,24 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seedrace.config.loading import Source, load_sweep
+from seedrace.errors import InputError
+from seedrace.race.events import Reopened
+from seedrace.race.state import SweepState
+from seedrace.redaction import MASK
+from seedrace.report.live import Display
+from seedrace.results.model import Result
+from seedrace.results.stored import read_result, read_status
+from seedrace.storage.header import read_header
 from seedrace.storage.journal import read_state
+from seedrace.storage.lease import Lease, live_holder, request_stop
+from seedrace.storage.store import Store
 from seedrace.sweeps.extension import extension
 from seedrace.sweeps.folders import open_record, store_for
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import plan_sweep
 from seedrace.sweeps.resuming import as_it_began
 from seedrace.sweeps.session import Ending, Launch, SweepSession
-from seedrace.errors import InputError
-from seedrace.race.events import Reopened
-from seedrace.storage.header import read_header
-from seedrace.storage.lease import Lease, live_holder, request_stop
-from seedrace.race.state import SweepState
-from seedrace.storage.store import Store
-from seedrace.redaction import MASK
-from seedrace.report.live import Display
-from seedrace.results.model import Result
-from seedrace.results.stored import read_result, read_status
-from seedrace.config.loading import Source, load_sweep
 from seedrace.trainers.registry import with_named_trainer
 
 Out = str | os.PathLike[str]

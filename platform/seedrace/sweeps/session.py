@@ -3,41 +3,33 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from io import StringIO
-from pathlib import Path
-from typing import Any, TextIO
 
-import cloudpickle
-
-from seedrace.sweeps import launching
-from seedrace.sweeps.launching import Launch
-from seedrace.sweeps.reports import write_html
-from seedrace.cluster.logging import ray_output_to
-from seedrace.errors import InputError, SeedraceError
+from seedrace.config.sweep import Sweep
+from seedrace.errors import SeedraceError
 from seedrace.execution import failures
+from seedrace.execution.controller import Controller
 from seedrace.execution.interrupts import Interrupts
-from seedrace.execution.messages import Job
+from seedrace.race.events import REUSED, Event, Reopened, Session, SweepStatus
 from seedrace.race.race import Race
-from seedrace.execution.controller import Controller, Launcher
-from seedrace.race.events import Reopened
-from seedrace.race.events import REUSED, Event, Session, SweepStatus
-from seedrace.storage.lease import Lease
-from seedrace.storage.recorder import Recorder
 from seedrace.race.state import SweepState
-from seedrace.storage.store import StorageError, Store
 from seedrace.redaction import redact
 from seedrace.report.live import Display, console_on, show
 from seedrace.report.terminal import result_view
 from seedrace.results.model import Result
 from seedrace.results.stored import completed, read_link, write_status
 from seedrace.results.summary import summarise
-from seedrace.config.sweep import Sweep
+from seedrace.storage.lease import Lease
+from seedrace.storage.recorder import Recorder
+from seedrace.storage.store import StorageError, Store
+from seedrace.sweeps import launching
+from seedrace.sweeps.launching import Launch
+from seedrace.sweeps.reports import write_html
 from seedrace.tracking.sync_process import SyncProcess
 from seedrace.tracking.target import target_of
-from seedrace.trainers.registry import trainer_of, unimportable
 
 LOG_CHARACTERS = 1 << 20
 
@@ -179,5 +171,3 @@ class SweepSession:
         except StorageError as error:
             return error
         return None
-
-
