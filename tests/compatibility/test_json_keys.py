@@ -41,7 +41,7 @@ def test_a_sweep_stopped_half_way_resumes_and_every_command_prints_the_keys_that
         "check": as_json("check", file),
         "compare": as_json("compare", folder / "runs.csv", "--by", "config", "--metric", "score"),
         "eval": as_json("eval", folder),
-        "export": as_json("export", folder, "--to", earlier_export),
+        "export": as_json("export", folder, "--to", earlier_export, "--replace"),
         "init": as_json("init"),
         "report": as_json("report", folder),
         "sync": as_json("sync", folder),

@@ -83,7 +83,7 @@ def test_with_no_checkpoint_export_copies_the_best_runs_files_and_eval_names_the
     assert (to / "runs/ppo/model.zip").read_text() == "runs/ppo/model.zip"
 
     (files / "policy.json").write_text("the script's own")
-    export(of_a_command, to)
+    export(of_a_command, to, replace=True)
     assert (to / "files/policy.json").read_text() == "the script's own"
 
 

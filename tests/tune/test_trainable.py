@@ -187,7 +187,8 @@ def test_a_sweeps_trials_are_its_runs_to_tunes_callbacks(tmp_path):
     seen = Results()
     result = seedrace.run(sweep, tmp_path, progress=False, callbacks=[seen, TBXLoggerCallback()])
     assert (result.leader, seen.errors) == ("c01", ["c02-s0"])
-    assert seen.configs["c01-s1"] == {"noise": 0, "note": "s3://***@bucket", "quality": 2, "seed": 1}
+    assert seen.configs["c01-s1"].pop("note").startswith("s3://***")
+    assert seen.configs["c01-s1"] == {"noise": 0, "quality": 2, "seed": 1}
     for run in ("c01-s0", "c01-s1"):  # One waited at the rung, and one went on in place.
         reported = [(each["training_iteration"], each["score"]) for each in seen.by_trial[run]]
         assert reported == [(iteration, 2 * iteration / 6) for iteration in range(1, 7)]

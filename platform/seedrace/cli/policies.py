@@ -83,9 +83,7 @@ def play(
         str, typer.Argument(metavar="DIR", help="The sweep folder, or a file of stored rollouts.")
     ],
     run: Run = None,
-    video: Annotated[
-        Path | None, typer.Option("--to", "--out", help="An .mp4 or .gif. Default: RUN.mp4.")
-    ] = None,
+    video: Annotated[Path | None, typer.Option("--to", help="An .mp4 or .gif. Default: RUN.mp4.")] = None,
     episode: Annotated[int, typer.Option(min=0, help="Which episode to film.")] = 0,
     device: Device = "cpu",
     overrides: ParamOverrides = None,
@@ -113,9 +111,8 @@ def play(
 def export(
     folder: Folder,
     run: Run = None,
-    to: Annotated[
-        Path | None, typer.Option("--to", "--out", help="Default: export/RUN in the sweep folder.")
-    ] = None,
+    to: Annotated[Path | None, typer.Option("--to", help="Default: export/RUN in the sweep folder.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Delete what the folder holds.")] = False,
     register: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also add it to MLflow's model registry.")
     ] = None,
@@ -131,7 +128,7 @@ def export(
     with output(as_json) as out:
         with _chosen(folder, run, overrides) as choice:
             to = to or (choice.store.local or Path()) / "export" / choice.runs[0].id
-            description = actions.export(choice, to, device) | {"folder": str(to.absolute())}
+            description = actions.export(choice, to, device, replace=replace) | {"folder": str(to.absolute())}
         lines = [
             f"Wrote {description['run']} to {to}: {', '.join(sorted(file.name for file in to.iterdir()))}"
         ]
@@ -147,7 +144,7 @@ def leader(
     folder: Folder,
     run: Run = None,
     iterations: Annotated[int | None, typer.Option(min=1, help="Default: as in the sweep.")] = None,
-    to: Annotated[Path | None, typer.Option("--to", "--out", help="Default: standard output.")] = None,
+    to: Annotated[Path | None, typer.Option("--to", help="Default: standard output.")] = None,
     refine: Annotated[
         bool, typer.Option("--refine", help="Write the next search instead, around what did best.")
     ] = False,

@@ -18,6 +18,7 @@ from seedrace.config.overrides import apply_override
 from seedrace.config.sweep import COMMAND, Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError
+from seedrace.redaction import hide_secrets
 from seedrace.textfiles import read_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -88,7 +89,8 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
             "Lower 'samples', or turn a grid into a choice.",
         )
     _check_race(sweep, configs, document)
-    return SweepFile(sweep, document, base, arguments)
+    shown_arguments = [hide_secrets(sweep.secrets.conceal(word)) for word in arguments]
+    return SweepFile(sweep, document, base, shown_arguments)
 
 
 def _check_race(sweep: Sweep, configs: int, document: Document) -> None:

@@ -8,7 +8,6 @@ from seedrace.config import units
 from seedrace.config.axis import distinct
 from seedrace.config.keys import leaves
 from seedrace.config.rules import Budget, Tolerance, default_seeds
-from seedrace.redaction import redact
 
 CANDIDATES = 256
 """The default of `samples` with a budget."""
@@ -66,8 +65,6 @@ def written_across(written: Any) -> dict[str, list[Any]]:
             raise ValueError(f"'{key}' lists a task twice, which would count it double. Keep one.")
         if key.rpartition(".")[2] in ("seed", "seeds"):
             raise ValueError("a seed is not a task. Write 'seeds: [0, 1, 2]' at the top level.")
-        if redact(repr(values)) != repr(values):
-            raise ValueError("tasks are stored and shown. Leave the password or token out.")
     if (tasks := math.prod(map(len, across.values()))) > MAX_TASKS:
         raise ValueError(f"every combination is a task, which makes {tasks:,}. The limit is {MAX_TASKS}.")
     return across

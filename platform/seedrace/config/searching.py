@@ -12,7 +12,6 @@ from seedrace.config.keys import is_decimal, leaves, parents
 from seedrace.config.space import is_search
 from seedrace.config.writing import inline
 from seedrace.errors import InputError
-from seedrace.redaction import redact
 
 CASES_EXAMPLE = "NAME: {cases: [{groups: 16, group_size: 4}, {groups: 4, group_size: 16}]}"
 _WHOLE_LISTS = "a list is one value. Search among whole lists, as in {grid: [[64, 64], [128, 64]]}."
@@ -203,8 +202,6 @@ def _check_entry(entry: Entry) -> None:
     name = key.rpartition(".")[2]
     if name in ("seed", "seeds", "random_seed"):
         raise ValueError("a seed is not a setting. Remove it, and write 'seeds: [0, 1, 2]' at the top level.")
-    if redact(repr(written)) != repr(written):
-        raise ValueError("searched values are stored and shown. Leave the password or token out.")
     if entry.in_a_case and not _in_a_case(written):
         if name in RANGES and name != "logit" and isinstance(written, list):
             raise ValueError(f"{name} stands alone under the key that it searches: KEY: {{{name}: [...]}}.")

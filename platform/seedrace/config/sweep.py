@@ -1,6 +1,7 @@
 """The keys of a sweep file. docs/sweep-file.md is the reference."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -8,6 +9,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
     field_serializer,
     field_validator,
     model_validator,
@@ -17,6 +20,7 @@ from seedrace.config import racing, units
 from seedrace.config.axis import Axis
 from seedrace.config.keys import leaves, nest
 from seedrace.config.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
+from seedrace.config.secrets import SECTIONS, Secrets, lift
 from seedrace.config.space import Space, axes, draw, parse_space
 from seedrace.config.units import Duration
 
@@ -138,6 +142,19 @@ class Sweep(Section):
     """How often in a row a run is tried again when its worker dies before a new checkpoint."""
     tracking: Tracking = Tracking()
 
+    _secrets: Secrets = PrivateAttr(default_factory=Secrets)
+    _guesses: bool = PrivateAttr(False)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _lift_secrets(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(data, dict):
+            return validate(data)
+        masked, secrets = lift(data)
+        sweep = validate(masked)
+        sweep._secrets = secrets
+        return sweep
+
     @model_validator(mode="before")
     @classmethod
     def _command_defaults(cls, data: Any) -> Any:
@@ -191,6 +208,28 @@ class Sweep(Section):
     @field_serializer("asha")
     def _off_is_false(self, asha: Asha | None) -> Any:
         return asha.model_dump() if asha else False
+
+    @property
+    def secrets(self) -> Secrets:
+        """The values of its masks, and of its variables after `with_variables`. No dump holds them."""
+        return self._secrets
+
+    def with_variables(self, environment: Mapping[str, str | None]) -> Self:
+        """A copy whose `secrets` can fill each `{env:NAME}` that is set in `environment`."""
+        copy = self.model_copy()
+        copy._secrets = self._secrets.with_variables(self.model_dump(include=set(SECTIONS)), environment)
+        return copy
+
+    @property
+    def guesses(self) -> bool:
+        """True for a stored sweep that began before a command's paths and switches had to be stated."""
+        return self._guesses
+
+    def guessing(self) -> Self:
+        """A copy whose command is read as the release that began it read it."""
+        copy = self.model_copy()
+        copy._guesses = True
+        return copy
 
     @property
     def space(self) -> Space:

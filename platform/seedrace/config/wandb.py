@@ -48,6 +48,9 @@ def convert(document: Document) -> Converted:
     if "name" in given:
         sweep["name"] = given["name"]
     sweep["command"] = _command(given, {"seed": seed_key or "seed", "steps": length_key}, to_check)
+    if _has_false([params, search]) and "{flags}" in sweep["command"]:
+        sweep["switches"] = "presence" if "{switches}" in sweep["command"] else "value"
+        to_check.append(f"switches: {sweep['switches']}, as W&B passes them. See how the script reads false.")
     sweep["steps"] = int(params.pop(length_key)) if length_key else GUESSED_STEPS
     if not length_key:
         to_check.append("steps: a guess. Write the last step that the script logs in a full run.")
@@ -61,6 +64,12 @@ def convert(document: Document) -> Converted:
     sweep |= _early_stopping(given.get("early_terminate"), to_check)
     to_check += [f"{key}: left out, as a sweep has nothing like it." for key in given if key not in _CARRIED]
     return converted
+
+
+def _has_false(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_false, value.values() if isinstance(value, dict) else value))
+    return value is False
 
 
 def _is_count(value: Any) -> bool:
@@ -125,15 +134,14 @@ def _command(given: dict[str, Any], placed: dict[str, str | None], to_check: lis
         else:
             if "${program}" in word and "program" not in given:
                 to_check.append(f"program: not given, so the command runs {program}.")
-            if "${envvar:" in word:
-                to_check.append(f"command: {word} is not expanded. Write its value.")
+            word = re.sub(r"\$\{envvar:(\w+)\}", r"{env:\1}", word)
             words.append(re.sub(r"(?<!\$)\{[\w./+@-]+\}", r"{\g<0>}", word).replace("${program}", program))
     if not {"{flags}", "{overrides}"} & set(words):
         words.append("{flags}")
         to_check.append("command: it passed no params, so {flags} was added. Nothing sets wandb.config.")
     dashes, place = ("--", words.index("{flags}")) if "{flags}" in words else ("", words.index("{overrides}"))
     words[place:place] = [f"{dashes}{key}={{{ours}}}" for ours, key in placed.items() if key]
-    return " ".join(word if re.fullmatch(r"[\w{}=./+-]+", word) else shlex.quote(word) for word in words)
+    return " ".join(word if re.fullmatch(r"[\w{}=./+:-]+", word) else shlex.quote(word) for word in words)
 
 
 def _ranking(metric: Any, to_check: list[str]) -> dict[str, Any]:

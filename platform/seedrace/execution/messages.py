@@ -1,5 +1,6 @@
 """What the driver and a worker say to each other, besides the events of the record."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,6 +25,10 @@ class Job:
     embedded: bool = True
     trainer: bytes | None = field(default=None, repr=False)
     """The user's class or function, pickled, if workers cannot import it."""
+
+    def __post_init__(self) -> None:
+        """A job is made on the driver, whose variables a cluster's workers do not have."""
+        object.__setattr__(self, "sweep", self.sweep.with_variables({**os.environ, **self.environment}))
 
 
 @dataclass(frozen=True)

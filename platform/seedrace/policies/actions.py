@@ -3,7 +3,6 @@
 import inspect
 import json
 import math
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,18 +11,20 @@ from typing import Any
 from seedrace.config.writing import to_yaml
 from seedrace.errors import InputError
 from seedrace.policies.choice import Choice, files_path
+from seedrace.policies.export_folder import DESCRIPTIONS, check_folder, move_in
 from seedrace.policies.refining import refined
 from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
-from seedrace.redaction import redact
 from seedrace.results.formatting import params_text
+from seedrace.results.model import RunResult
 from seedrace.storage.runfiles import FILES
+from seedrace.trainers.command.copies import remove_unchanged_copies
 from seedrace.trainers.command.logs import EARLIER
+from seedrace.trainers.command.template import with_stated_switches
 from seedrace.trainers.interface import Notice
 from seedrace.trainers.run import clean_metrics
 
 EXPORT_FORMAT = 1
-_DESCRIPTIONS = {"policy.json", "sweep.yaml"}
 
 
 def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
     return {
         "config": choice.config.id,
         "params": choice.config.params,
-        "overrides": [redact(setting) for setting in choice.overrides],
+        "overrides": choice.shown_overrides,
         "metric": metric if metric in metrics else next(iter(metrics), None),
         "metrics": metrics,
         "interval_over": "training seeds" if several else "evaluation seeds",
@@ -89,12 +90,10 @@ def play_rollout(file: Path, episode: int, video: Path) -> None:
     write_video(clip.frames, clip.fps, video)
 
 
-def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
+def export(choice: Choice, folder: Path, device: str = "cpu", *, replace: bool = False) -> dict[str, Any]:
     """Write the best run's policy, with `policy.json` to describe it and `sweep.yaml` to train it again."""
-    run, record = choice.runs[0], choice.record
-    present = {file.name for file in folder.iterdir()} if folder.exists() else set()
-    if present and not present >= _DESCRIPTIONS:
-        raise InputError(f"{folder} holds other files. Give --to a new folder.")
+    run = choice.runs[0]
+    check_folder(folder, replace=replace, sweep=choice.store.local, base=Path(choice.record.header.base))
     # A policy that fails its trainer's check must not replace an earlier export.
     with tempfile.TemporaryDirectory() as staged:
         written, layout = Path(staged, "export"), None
@@ -104,9 +103,16 @@ def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
                 layout = trainer.export(written)
         else:
             _copy_own_files(choice, run.id, written)
-        shutil.copytree(written, folder, dirs_exist_ok=True)
-    (folder / "sweep.yaml").write_text(to_yaml(choice.long_run(run=run), brief=True), encoding="utf-8")
-    description = {
+        description = _description(choice, run, layout)
+        (written / "policy.json").write_text(json.dumps(description, indent=1))
+        (written / "sweep.yaml").write_text(to_yaml(choice.long_run(run=run), brief=True), encoding="utf-8")
+        move_in(written, folder)
+    return description
+
+
+def _description(choice: Choice, run: RunResult, layout: Any) -> dict[str, Any]:
+    record = choice.record
+    return {
         "format": EXPORT_FORMAT,
         "sweep": record.sweep.name,
         "trainer": record.sweep.trainer,
@@ -115,18 +121,16 @@ def export(choice: Choice, folder: Path, device: str = "cpu") -> dict[str, Any]:
         "metric": record.metric,
         "score": run.score,
         "params": choice.params(run),
-        "layout": layout if isinstance(layout, dict) else None,
+        "layout": choice.secrets.conceal(layout) if isinstance(layout, dict) else None,
         "versions": record.header.versions,
     }
-    (folder / "policy.json").write_text(json.dumps(description, indent=1))
-    return description
 
 
 def next_search(choice: Choice) -> str:
     """The text of a sweep file that searches where the params did best, headed by what has changed."""
     sweep, changes = refined(choice.record, choice.result)
     comments = "".join(f"# {line}\n" for change in changes for line in change.splitlines())
-    return comments + to_yaml(sweep, brief=True)
+    return comments + to_yaml(with_stated_switches(sweep), brief=True)
 
 
 def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
@@ -134,10 +138,15 @@ def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
     if choice.overrides:
         raise InputError(f"{run_id} has no checkpoint, so its files are exported as they are. Remove --set.")
     path = files_path(run_id)
-    if not (names := set(choice.store.names(path)) - {EARLIER}):
+    own = folder.with_name("own")
+    own.mkdir()
+    for name in set(choice.store.names(path)) - {EARLIER}:
+        choice.store.download(f"{path}/{name}", own / name)
+    remove_unchanged_copies(own)
+    names = {file.name for file in own.iterdir()}
+    if not names:
         raise InputError(
             f"{run_id} wrote no files. Have it save its model in the folder that it starts in, "
             "which for a function is run.folder."
         )
-    for name in names:
-        choice.store.download(f"{path}/{name}", folder / (FILES if names & _DESCRIPTIONS else "") / name)
+    own.replace(folder / FILES if names & DESCRIPTIONS else folder)

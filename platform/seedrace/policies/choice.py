@@ -1,8 +1,11 @@
 """The config and the runs that `eval`, `play`, `export` and `leader` work on."""
 
+import os
 import tempfile
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,15 +14,19 @@ from pydantic import ValidationError
 from seedrace.config.document import Document
 from seedrace.config.keys import nest
 from seedrace.config.overrides import apply_override
+from seedrace.config.secrets import Secrets, is_variable, lift, why_missing
 from seedrace.config.sweep import Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, SeedraceError, suggest
+from seedrace.execution.concealing import concealed_output
+from seedrace.redaction import hide_secrets
 from seedrace.results.model import RunResult
 from seedrace.results.summary import summarise
 from seedrace.storage import checkpoints
 from seedrace.storage.journal import read_state
 from seedrace.storage.runfiles import FILES
 from seedrace.storage.store import Store
+from seedrace.trainers.command.template import with_stated_switches
 from seedrace.trainers.interface import Notice, RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
 from seedrace.trainers.run import TrainerRun
@@ -65,8 +72,23 @@ class Choice:
             raise InputError(f"{self._wanted} has no checkpoint. Choose another with --run.")
         return runs
 
+    @property
+    def secrets(self) -> Secrets:
+        """Those of the overrides and the environment. Of the sweep's own, only the masks were stored."""
+        written = self._written_params(None)
+        secrets = self.record.sweep.secrets | lift({"params": written})[1]
+        return secrets.with_variables([written, self.record.sweep.across], os.environ)
+
+    @property
+    def shown_overrides(self) -> list[str]:
+        return [hide_secrets(self.secrets.conceal(setting)) for setting in self.overrides]
+
     def params(self, run: RunResult | None = None) -> dict[str, Any]:
-        """By dotted key, with the task of `run` and then the overrides."""
+        """By dotted key, with the task of `run` and then the overrides. They hold no secret."""
+        masked, _ = lift({"params": self._written_params(run)})
+        return dict(masked["params"])
+
+    def _written_params(self, run: RunResult | None) -> dict[str, Any]:
         trained = self.record.sweep.params | self.config.params | (run.task if run else {})
         document = Document({"params": trained, "search": {}}, "--set")
         for setting in self.overrides:
@@ -80,7 +102,7 @@ class Choice:
 
     def long_run(self, iterations: int | None = None, run: RunResult | None = None) -> Sweep:
         """The config alone, on one seed that the sweep has not used: on every task, or on that of `run`."""
-        sweep = self.record.sweep
+        sweep = with_stated_switches(self.record.sweep)
         iterations = iterations or sweep.iterations
         kept = {"trainer", "command", "first_step", "cwd", "switches", "metric", "mode"}
         kept |= {"resources", "checkpoint_every", "retries"}
@@ -107,14 +129,16 @@ class Choice:
                 "and `seedrace export` copies them."
             )
         record, base = self.record, Path(self.record.header.base)
-        trainer_class, params = trainer_of(record.sweep, base), nest(self.params(run))
+        trainer_class = trainer_of(record.sweep, base)
         if not hasattr(trainer_class, method):
             raise InputError(
                 f"The trainer {record.sweep.trainer} has no {method}(), which this command calls. "
                 f"What it saved for {run.id} is in {run.checkpoint}."
             )
+        params = self._filled_params(run)
         self._check_params(trainer_class, params)
         _check_device(device)
+        secrets = self.secrets
         raced = next(each for each in record.started_runs if each.id == run.id)
         saved = raced.checkpoints[-1]
         with checkpoints.opened(self.store, saved.path) as folder, tempfile.TemporaryDirectory() as scratch:
@@ -127,18 +151,45 @@ class Choice:
                 device=device,
                 base=base,
                 purpose=method,
-                listener=self.listener,
+                listener=lambda notice: self.listener(replace(notice, text=secrets.conceal(notice.text))),
             )
-            with TrainerRun(trainer_class, params, context) as built:
+            with _concealed(secrets), TrainerRun(trainer_class, params, context) as built:
                 built.load(folder, saved.iteration)
                 yield built.trainer
+
+    def _filled_params(self, run: RunResult) -> dict[str, Any]:
+        """Nested, and with their secrets, as the trainer gets them."""
+        params, secrets = self.params(run), self.secrets
+        for key, value in params.items():
+            for stand_in in secrets.missing(value):
+                if is_variable(stand_in):
+                    raise InputError(f"params.{key}: {why_missing(stand_in)}")
+                raise InputError(
+                    f"params.{key} held a password or token, which is never stored. "
+                    f"Give it again: --set 'params.{key}={{env:NAME}}'."
+                )
+        return nest(secrets.fill(params))
 
     def _check_params(self, trainer_class: Any, params: dict[str, Any]) -> None:
         try:
             typed_params(trainer_class, params)
         except ValidationError as error:
             key, problem = first_problem(error, trainer_class.Params)
+            problem = self.secrets.conceal(problem)
             raise InputError(f"{'--set ' if self.overrides else ''}params.{key}: {problem}") from None
+
+
+@contextmanager
+def _concealed(secrets: Secrets) -> Iterator[None]:
+    """Keeps the secrets out of what a trainer prints, and out of its traceback."""
+    try:
+        with concealed_output(secrets):
+            yield
+    except (Exception, SystemExit) as error:
+        text = "".join(traceback.format_exception(error)).strip()
+        if secrets.conceal(text) == text:
+            raise
+        raise SeedraceError(f"The trainer failed. {secrets.conceal(text)}") from None
 
 
 def files_path(run_id: str) -> str:

@@ -1,5 +1,8 @@
+import ast
+import os
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -69,30 +72,98 @@ def base(tmp_path):
     return tmp_path
 
 
+def launch_of(base, command, *, earlier=False, **keys):
+    sweep = load_sweep(sweep_with(command, **keys)).sweep
+    return Launch.of(sweep.guessing() if earlier else sweep, base, sweep.params_at({}), 0, base / "run")
+
+
+def copied(launch):
+    return sorted(named.text for named in launch.paths if named.kind == "copy")
+
+
 @pytest.mark.parametrize(
-    ("written", "expected"),
+    ("written", "expected", "copies"),
     [
-        ("train.py --config cfg.yaml", "@/train.py --config @/cfg.yaml"),
-        ("--config=cfg.yaml init=model.pt", "--config=@/cfg.yaml init=@/model.pt"),
-        ("--data-dir data --clips ./data", "--data-dir @/data --clips @/data"),
+        ("train.py --config-name cfg.yaml", "@/train.py --config-name cfg.yaml", ["cfg.yaml"]),
         (
-            "--logdir runs --path ./runs --save-path=model.pt",
-            "--logdir runs --path ./runs --save-path=model.pt",
+            "--save=model.pt -o other/cfg.yaml",
+            "--save=model.pt -o other/cfg.yaml",
+            ["model.pt", "other/cfg.yaml"],
         ),
-        ("-m ppo --algo ppo agent=ppo new.txt", "-m ppo --algo ppo agent=ppo new.txt"),
-        ("x" * 300, "x" * 300),
+        ("-u train.py --dump train.py", "-u @/train.py --dump train.py", ["train.py"]),
+        ("-m cProfile train.py init=./model.pt", "-m cProfile @/train.py init=@/model.pt", []),
+        ("--data-dir data --out ./data --log ./new", "--data-dir data --out @/data --log ./new", []),
+        ("-m ppo --algo ppo agent=ppo new.txt", "-m ppo --algo ppo agent=ppo new.txt", []),
+        ("x" * 300, "x" * 300, []),
     ],
 )
-def test_inputs_beside_the_sweep_file_are_found_and_outputs_stay_apart(base, written, expected):
-    launch = Launch.of(load_sweep(sweep_with(f"python {written}")).sweep, base, {}, 0, base / "run")
+def test_only_a_script_and_a_stated_path_are_the_users_own(base, written, expected, copies):
+    launch = launch_of(base, f"python {written}")
     assert launch.words[1:] == expected.replace("@", str(base)).split()
-    assert launch.cwd == base / "run"
+    assert (launch.cwd, copied(launch)) == (base / "run", copies)
 
 
-def test_cwd_comes_first(base):
-    sweep = load_sweep(sweep_with("python train.py cfg.yaml", cwd="other")).sweep
-    launch = Launch.of(sweep, base, {}, 0, base / "run")
-    assert (launch.cwd, launch.words[1:]) == (base / "other", [str(base / "train.py"), "cfg.yaml"])
+def test_with_cwd_a_bare_name_still_leads_to_a_copy(base):
+    launch = launch_of(base, "python train.py cfg.yaml ./cfg.yaml", cwd="other")
+    assert launch.cwd == base / "other"
+    assert launch.words[1:] == [f"{base}/train.py", f"{base}/run/cfg.yaml", f"{base}/other/cfg.yaml"]
+
+
+def test_a_sweep_from_an_earlier_release_passes_what_it_passed(base):
+    command = "python train.py --data data --logdir ./runs --x other/ --init model.pt {switches} {overrides}"
+    launch = launch_of(base, command, earlier=True, params={"on": True, "off": False, "a.b": ["x", True]})
+    expected = "@/train.py --data @/data --logdir ./runs --x @/other --init model.pt --on a.b=[x,true]"
+    assert (launch.words[1:], copied(launch)) == (expected.replace("@", str(base)).split(), ["model.pt"])
+
+
+@pytest.mark.parametrize("name", ["data/", "other/../cfg.yaml", "large.pt"])
+def test_a_path_that_cannot_be_copied_is_refused_in_any_config(base, monkeypatch, name):
+    with (base / "large.pt").open("wb") as file:
+        file.truncate((64 << 20) + 1)
+    with pytest.raises(seedrace.InputError, match=rf"Write \./{name} to read it, or {{folder}}/{name} to"):
+        checked(base, monkeypatch, "python train.py {flags}", search={"x": {"grid": ["a", name, "b"]}})
+
+
+def test_check_notes_a_word_that_is_also_a_folder(base, monkeypatch):
+    notes = checked(base, monkeypatch, "python train.py --data data")["notes"]
+    assert any("write ./data" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("switches", "expected"),
+    [
+        ("negation", "--a --no-b --no-c.d"),
+        ("presence", "--a"),
+        ("value", "--a=True --b=False --c.d=False"),
+        ({"b": "negation", "c": {"d": "value"}, "a": "presence"}, "--a --no-b --c.d=False"),
+    ],
+)
+@pytest.mark.parametrize("place", ["{flags}", "{switches}"])
+def test_switches_are_passed_as_stated(base, place, switches, expected):
+    launch = launch_of(base, f"go {place}", switches=switches, params={"a": True, "b": False, "c.d": False})
+    assert launch.words[1:] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("command", "keys", "message"),
+    [
+        ("go {flags}", {"params": {"on": False}}, "params.on: how does the script read false"),
+        ("go {switches}", {"search": {"on": {"grid": [True, False]}}}, "search.on: how does"),
+        ("go {flags}", {"params": {"a": False, "b": False}, "switches": {"a": "value"}}, "params.b: how"),
+        ("go {flags}", {"params": {"track": True}, "switches": {"trak": "value"}}, "Did you mean 'track'"),
+        ("go {flags}", {"switches": True}, "switches: write negation"),
+    ],
+)
+def test_check_asks_how_false_is_read(base, monkeypatch, command, keys, message):
+    with pytest.raises(seedrace.InputError, match=message):
+        checked(base, monkeypatch, command, **keys)
+
+
+def test_lists_in_overrides_are_python_literals_for_isaac_lab():
+    params = {"groups": ["policy", "critic"], "on": [True, False]}
+    for program, env in (("python train.py", params), ("isaaclab train", params | {"range": [None, 1.0]})):
+        words = filled(f"{program} {{overrides}}", env=env)[2:]
+        assert [ast.literal_eval(word.partition("=")[2]) for word in words] == list(env.values())
 
 
 def checked(base, monkeypatch, command, **keys):
@@ -118,12 +189,17 @@ def test_check_gives_the_first_command_as_a_shell_would_take_it(base, monkeypatc
         ("train.py {seed}", {}, "Write 'python train.py'"),
         ("no-such-program {seed}", {}, "no program 'no-such-program'"),
         ("python train.py {seed} --data=$HOME/x", {}, "gets $HOME as it is written"),
+        ("env conda run -n x python train.py {seed}", {}, "--no-capture-output"),
+        ("env A=1 isaaclab.sh -p train.py {seed}", {}, "will use the Python of VIRTUAL_ENV"),
         ("python train.py {seed}", {"params": {"lr": 1}}, "never gets params.lr"),
         ("python train.py {seed}", {"cwd": "."}, "only its JSON lines"),
         ("python train.py {seed} {folder}", {"cwd": "gone"}, "is not a folder"),
     ],
 )
 def test_check_warns(base, monkeypatch, command, keys, warning):
+    monkeypatch.setenv("VIRTUAL_ENV", "/envs/seedrace")
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.defpath}")
     (found,) = checked(base, monkeypatch, command, **keys)["warnings"]
     assert warning in found
 

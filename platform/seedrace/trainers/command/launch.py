@@ -1,51 +1,65 @@
 """What one run starts: its words, its working directory and its environment."""
 
 import os
-import re
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
+from seedrace.config.secrets import Secrets
 from seedrace.config.sweep import Sweep
+from seedrace.errors import InputError
+from seedrace.trainers.command.copies import make_copies
+from seedrace.trainers.command.earlier_paths import as_first_read
+from seedrace.trainers.command.paths import Named, named_paths, why_refused
 from seedrace.trainers.command.template import ASSIGNMENT, Template
-
-_OUTPUT = re.compile(
-    r"(?i)(^|[-_.])(out(put)?|log|save|result|run|work|exp|tensorboard|tb)s?[-_.]?(dir|folder|path|file|root|to)?$"
-)
-"""An option or a folder with such a name is for output, which stays in the run's own folder."""
-_PATH_OPTION = re.compile(r"(?i)(dir|directory|folder|path|root|data|dataset)s?$")
-"""After any other option a bare word is no folder: `--algo ppo` does not mean a package `ppo/`."""
 
 
 @dataclass(frozen=True)
 class Launch:
-    words: list[str]
-    assigned: dict[str, str]
+    words: list[str] = field(repr=False)
+    assigned: dict[str, str] = field(repr=False)
     """The NAME=value words before the program."""
     cwd: Path
     base: Path
+    folder: Path
+    """The run's own."""
+    paths: list[Named]
+    secrets: Secrets
 
     @classmethod
     def of(cls, sweep: Sweep, base: Path, params: Mapping[str, Any], seed: int, folder: Path) -> Self:
+        """`params` have their secrets filled in. Raises InputError for a path that could mean two things."""
         base, folder = base.absolute(), folder.absolute()
-        cwd = base / Path(sweep.cwd).expanduser() if sweep.cwd else None
-        filled = Template(sweep.command or ()).fill(params, seed=seed, steps=sweep.steps, folder=folder)
-        count = len(list(takewhile(ASSIGNMENT.match, filled)))
-        found = [_located(word, before, base, cwd) for before, word in pairwise(["", *filled])]
-        assigned = dict(word.split("=", 1) for word in found[:count])
-        launch = cls(found[count:], assigned, cwd or folder, base)
-        launch.words[0] = launch._program(filled[count]) or launch.words[0]
+        cwd = start_folder(sweep, base)
+        words = Template.of(sweep).fill(params, seed=seed, steps=sweep.steps, folder=folder)
+        paths = paths_of(sweep, words, base)
+        for named in paths:
+            option = words[named.place].removesuffix(named.text)
+            if named.kind == "own":
+                words[named.place] = f"{option}{named.path}"
+            elif named.kind == "copy" and cwd:  # There the bare name would be the user's own file.
+                words[named.place] = f"{option}{folder / named.text}"
+        count = len(list(takewhile(ASSIGNMENT.match, words)))
+        assigned = dict(word.split("=", 1) for word in words[:count])
+        launch = cls(words[count:], assigned, cwd or folder, base, folder, paths, sweep.secrets)
+        launch.words[0] = launch._program(words[count]) or words[count]
         return launch
 
     def __str__(self) -> str:
-        """As a shell would take it."""
-        assigned = (f"{name}={shlex.quote(value)}" for name, value in self.assigned.items())
-        return " ".join([*assigned, shlex.join(self.words)])
+        """As a shell would take it, without its secrets."""
+        conceal = self.secrets.conceal
+        assigned = (f"{name}={shlex.quote(conceal(value))}" for name, value in self.assigned.items())
+        return " ".join([*assigned, shlex.join(conceal(self.words))])
+
+    def copy_files(self) -> None:
+        """Gives the run its own copy of each small file that the command names."""
+        copied = {str(Path(named.text)): named.path for named in self.paths if named.kind == "copy"}
+        make_copies(copied, self.folder)
 
     def environment(self, **variables: str) -> dict[str, str]:
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
@@ -68,28 +82,22 @@ class Launch:
     def _program(self, word: str) -> str | None:
         if "/" in word:
             return str(self.cwd / word) if (self.cwd / word).is_file() else None
-        return shutil.which(word, path=os.pathsep.join([self.environment()["PATH"], str(self.cwd)]))
+        on_path = shutil.which(word, path=self.environment()["PATH"])
+        beside = (folder / word for folder in (self.cwd, self.base, Path.cwd()))
+        return on_path or next((str(file) for file in beside if file.is_file()), None)
 
 
-def _located(word: str, before: str, base: Path, cwd: Path | None) -> str:
-    """`word` or the value of `option=value`, made absolute if it names an input.
+def start_folder(sweep: Sweep, base: Path) -> Path | None:
+    """The sweep's `cwd`, if it has one."""
+    return base / Path(sweep.cwd).expanduser() if sweep.cwd else None
 
-    As with `run.locate`, that lies beside the sweep file, or else in seedrace's working directory.
-    """
-    name, equals, value = word.partition("=")
-    prefix, option = (f"{name}=", name) if equals else ("", before if re.fullmatch(r"-[^=]+", before) else "")
-    value = value if equals else word
-    if value.startswith("~/"):
-        return f"{prefix}{Path(value).expanduser()}"
-    if not value or value.startswith("/") or option == "-m" or _OUTPUT.search(option):
-        return word
-    # os.path answers False, where Path raises, for a word that is too long to be a name.
-    exists = os.path.exists
-    found = next(filter(exists, (base / value, Path(value).absolute())), None)
-    if found is None or (cwd and exists(cwd / value)):
-        return word
-    if found.is_dir() and (
-        _OUTPUT.search(Path(value).name) or not ("/" in value or _PATH_OPTION.search(option))
-    ):
-        return word
-    return f"{prefix}{found}"
+
+def paths_of(sweep: Sweep, words: list[str], base: Path) -> list[Named]:
+    """They are looked for in `cwd`, beside the sweep file, and in seedrace's working directory."""
+    cwd = start_folder(sweep, base)
+    paths = named_paths(words, [*([cwd] if cwd else []), base, Path.cwd()])
+    if sweep.guesses:
+        return list(as_first_read(paths, words, cwd))
+    for refusal in filter(None, map(why_refused, paths)):
+        raise InputError(refusal)
+    return paths

@@ -8,7 +8,8 @@ from pathlib import Path
 from seedrace.config.keys import leaves
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError, ParamError, suggest
-from seedrace.trainers.command.launch import Launch
+from seedrace.trainers.command.launch import Launch, paths_of
+from seedrace.trainers.command.paths import Named
 from seedrace.trainers.command.template import Template
 from seedrace.trainers.interface import Plan, SweepInfo
 
@@ -18,9 +19,9 @@ def asks_for_gpu(sweep: Sweep) -> bool:
 
 
 def plan_command(sweep: Sweep, info: SweepInfo) -> Plan:
-    template = Template(sweep.command or ())
-    for params in info.configs:
-        template.fill(params, seed=0, steps=0, folder="")
+    template = Template.of(sweep)
+    paths = _paths(template, sweep, info)
+    _check_switches(template, sweep, info)
     unused = _unused(template, info)
     if searched := [key for key in unused if key not in sweep.params]:
         raise ParamError(
@@ -35,9 +36,47 @@ def plan_command(sweep: Sweep, info: SweepInfo) -> Plan:
     warnings = [f"The command never gets params.{key}. Add {{flags}} or {{{key}}} to it." for key in unused]
     return Plan(
         warnings=[*([f"command: {missing}"] if missing else []), *warnings, *_warnings(template, sweep)],
-        notes=list(_notes(template, sweep)),
+        notes=[*_path_notes(paths, sweep), *_notes(template, sweep)],
         estimate={"first_command": str(first)},
     )
+
+
+def _paths(template: Template, sweep: Sweep, info: SweepInfo) -> list[Named]:
+    """Those of every config. Raises InputError for one that could mean two things."""
+    seed, seen = sweep.rules.seeds[0], set[str]()
+    paths: dict[str, Named] = {}
+    for params in info.configs:
+        words = template.fill(params, seed=seed, steps=sweep.steps, folder="/run")
+        if not seen.issuperset(words):
+            seen.update(words)
+            paths |= {named.text: named for named in paths_of(sweep, words, info.base.absolute())}
+    return list(paths.values())
+
+
+def _path_notes(paths: list[Named], sweep: Sweep) -> Iterator[str]:
+    for named in () if sweep.cwd else paths:
+        if named.kind == "namesake":
+            yield f"'{named.text}' is passed as a word. For your folder of that name, write ./{named.text}"
+        elif named.kind == "new":
+            yield f"{named.text} does not exist here, so it is taken from each run's own folder."
+
+
+def _check_switches(template: Template, sweep: Sweep, info: SweepInfo) -> None:
+    """A script that reads `false` in another way than it is passed trains with true, and says nothing."""
+    pairs = [pair for params in info.configs for pair in leaves(params)]
+    keys = {key for key, value in pairs}
+    for key in sweep.switches if isinstance(sweep.switches, dict) else ():
+        if key not in keys:
+            raise InputError(f"'switches' names '{key}', which is not a param. {suggest(key, keys)}".strip())
+    for key in () if sweep.guesses else dict.fromkeys(key for key, value in pairs if value is False):
+        is_a_switch = not template.places(key) and template.list_for(key, False) in ("flags", "switches")
+        if is_a_switch and template.stated_form(key) is None:
+            raise ParamError(
+                key,
+                f"how does the script read false? Add 'switches: negation' for --no-{key}, "
+                f"'switches: presence' to leave --{key} out, or 'switches: value' for --{key}=False, which "
+                f"argparse's type=bool reads as true. For this key alone, write 'switches: {{{key}: FORM}}'.",
+            )
 
 
 def _unused(template: Template, info: SweepInfo) -> list[str]:
@@ -83,7 +122,26 @@ def _warnings(template: Template, sweep: Sweep) -> Iterator[str]:
         )
     for word in template.words:
         if variable := re.fullmatch(r"(?:[\w.-]+=)?(\$(?:[A-Z_]+|\{[A-Z_]+\}))(?:/\S*)?", word):
-            yield f"The command gets {variable[1]} as it is written, since no shell is used. Write its value."
+            name = variable[1].strip("${}")
+            yield f"The command gets {variable[1]} as it is written, with no shell. Write {{env:{name}}}."
+    yield from _launcher_warnings(template)
+
+
+def _launcher_warnings(template: Template) -> Iterator[str]:
+    words = template.words
+    streams = {"--no-capture-output", "--live-stream"} & set(words)
+    if template.runs("conda") and "run" in words and not streams:
+        yield (
+            "`conda run` holds the script's output until it ends, so JSON lines come too late to drop a "
+            "config early. Write 'conda run --no-capture-output'."
+        )
+    assigned = {word.partition("=")[0] for word in words}
+    for name in ("CONDA_PREFIX", "VIRTUAL_ENV") if template.runs("isaaclab.sh") else ():
+        if os.environ.get(name) and name not in assigned:
+            yield (
+                f"isaaclab.sh will use the Python of {name}, {os.environ[name]}. If Isaac Lab is not "
+                f"installed there, begin the command with {name}=ITS_FOLDER, or {name}= for its own."
+            )
 
 
 def _notes(template: Template, sweep: Sweep) -> Iterator[str]:
