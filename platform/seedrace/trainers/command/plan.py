@@ -130,7 +130,7 @@ def _warnings(template: Template, sweep: Sweep) -> Iterator[str]:
 def _launcher_warnings(template: Template) -> Iterator[str]:
     words = template.words
     streams = {"--no-capture-output", "--live-stream"} & set(words)
-    if template.runs("conda") and "run" in words and not streams:
+    if (template.runs("conda") or template.runs("mamba")) and "run" in words and not streams:
         yield (
             "`conda run` holds the script's output until it ends, so JSON lines come too late to drop a "
             "config early. Write 'conda run --no-capture-output'."
