@@ -9,9 +9,8 @@ import seedrace
 from seedrace.config.loading import load_sweep
 from seedrace.policies.actions import Choice, evaluate
 from seedrace.storage.store import Store
-from seedrace.sweeps.folders import open_record
+from seedrace.sweeps.folders import open_record, sweep_to_train
 from seedrace.sweeps.planning import plan_sweep
-from seedrace.sweeps.resuming import as_it_began
 from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
 
 pytestmark = NEEDS_ISAAC
@@ -31,7 +30,7 @@ def test_its_file_still_resumes_it_by_its_own_metric(tmp_path):
     planned = plan_sweep(load_sweep(FOLDER.with_suffix(".yaml")), starting=True)
     record = open_record(store, planned)
     assert (planned.sweep.metric, record.metric) == ("Train/mean_reward", "Metrics/success_rate")
-    assert as_it_began(record, planned).metric == "Metrics/success_rate"  # As the workers get it.
+    assert sweep_to_train(record, planned).metric == "Metrics/success_rate"  # As the workers get it.
     assert record.run(0, 0).iteration == 4
 
 

@@ -189,7 +189,7 @@ def test_a_config_that_went_out_wins_when_it_is_tried_again(tmp_path):
     mended, keys = False, TWO | {"trainer": Flaky, "seeds": 3, "asha": True}
     assert InProcess(tmp_path, **keys).run().leader == "c00"
     mended = True
-    result = InProcess(tmp_path, opening=[Reopened(1)], **keys).run()
+    result = InProcess(tmp_path, opening=[Reopened(1)], same_code=True, **keys).run()
     assert (result.leader, result.verdict) == ("c01", "winner")
 
 

@@ -11,25 +11,27 @@ from seedrace.race.events import Session
 from seedrace.results.summary import summarise
 from seedrace.storage.recorder import Recorder
 from seedrace.storage.store import Store
-from seedrace.sweeps.folders import open_record
+from seedrace.sweeps.edits import watch_for_edits
+from seedrace.sweeps.folders import open_record, sweep_to_train
 from seedrace.sweeps.planning import plan_sweep
-from seedrace.sweeps.resuming import as_it_began
 from seedrace.trainers.registry import trainer_of, with_named_trainer
 
 
 class InProcess:
     """Making another for the same folder resumes the sweep from what `recorder.flush` wrote."""
 
-    def __init__(self, folder, opening=(), **keys):
+    def __init__(self, folder, opening=(), same_code=False, **keys):
         file = load_sweep(with_named_trainer({"trainer": "toys:Toy", "iterations": 10} | keys))
         planned = plan_sweep(file, starting=True)
         self.store = Store(folder)
         self.store.create()
-        record = open_record(self.store, planned)
-        self.sweep, self.recorder = as_it_began(record, planned), Recorder(self.store, record)
+        record = open_record(self.store, planned, same_code=same_code)
+        self.sweep, self.recorder = sweep_to_train(record, planned), Recorder(self.store, record)
         for event in (Session("running", 0), *opening):
             self.recorder.add(event)
-        self.controller = Controller(self.sweep, self.recorder)
+        self.controller = Controller(
+            self.sweep, self.recorder, watch=watch_for_edits(self.store, planned.code)
+        )
         self._trials = map(str, count())
 
     def suggest(self):

@@ -36,9 +36,10 @@ def planned(**keys):
 
 
 def started(store, source=None, **keys):
-    record = open_record(store, planned(**keys))
+    plan = planned(**keys)
+    record = open_record(store, plan)
     if source:
-        reuse_runs(source, store, record, lambda text: None)
+        reuse_runs(source, store, record, plan.code, lambda text: None)
     return store
 
 
@@ -232,8 +233,8 @@ def test_a_sweep_of_the_release_grows(new):
     released = Path(__file__).parents[1] / "compatibility/format-1/halfway"
     before = contents(released)
     file = load_sweep(released.with_suffix(".yaml"), ["iterations=10"])
-    open_record(new, plan_sweep(file, starting=True))
-    reuse_runs(Store(released), new, read_state(new), print)
+    plan = plan_sweep(file, starting=True)
+    reuse_runs(Store(released), new, open_record(new, plan), plan.code, print)
     result = InProcess(new.local, **file.sweep.model_dump()).run()
     assert (result.state, result.leader, contents(released)) == ("finished", "c00", before)
     assert [span.device for span in read_state(new).run(0, 0).spans] == [REUSED, "here CPU"]

@@ -21,6 +21,9 @@ Address = Annotated[
     str | None,
     typer.Option(help="A Ray head to join. Default: RAY_ADDRESS, else a private Ray on this machine."),
 ]
+SameCode = Annotated[
+    bool, typer.Option("--same-code", help="Your edits to the code since the sweep trained change no result.")
+]
 
 
 def init(
@@ -88,6 +91,7 @@ def run(
         bool,
         typer.Option("--retry-failed", help="Give the configs that went out another try, and judge again."),
     ] = False,
+    same_code: SameCode = False,
     stop_is_success: Annotated[
         bool,
         typer.Option(
@@ -103,7 +107,9 @@ def run(
 
     with output(as_json) as out:
         launch = Launch(address, out.for_people)
-        ending = run_session(file, folder, overrides or (), launch, retry_failed=retry_failed, reuse=reuse)
+        ending = run_session(
+            file, folder, overrides or (), launch, retry_failed=retry_failed, reuse=reuse, same_code=same_code
+        )
         _conclude(ending, out, stop_is_success=stop_is_success)
 
 
@@ -119,6 +125,7 @@ def extend(
         ),
     ] = None,
     address: Address = None,
+    same_code: SameCode = False,
     as_json: Json = False,
 ) -> None:
     """Give the leader and its unbeaten rivals more seeds, and judge again."""
@@ -126,7 +133,8 @@ def extend(
     from seedrace.sweeps.session import Launch
 
     with output(as_json) as out:
-        _conclude(extend_session(folder, seeds, Launch(address, out.for_people), tolerance), out)
+        launch = Launch(address, out.for_people)
+        _conclude(extend_session(folder, seeds, launch, tolerance, same_code=same_code), out)
 
 
 def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -> None:

@@ -27,8 +27,6 @@ class Header(BaseModel):
     """The sweep file and the `--set`s that it was last run with."""
     warnings: list[str] = []
     notes: list[str] = []
-    reads_python: bool = False
-    """False for a sweep begun in version 1, which read an unquoted None or (64, 64) as text."""
     versions: dict[str, str] = {}
     commit: str | None = None
     states_words: bool = True

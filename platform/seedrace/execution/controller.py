@@ -16,6 +16,7 @@ from seedrace.execution import failures
 from seedrace.execution.interrupts import Interrupts
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.retries import Retries
+from seedrace.fingerprint.watch import CodeWatch
 from seedrace.race.events import Chosen, Event, Failure, Noted, Released, Reported, RunState, Saved, Started
 from seedrace.race.race import Race
 from seedrace.race.runs import Run
@@ -52,6 +53,9 @@ class Attempt:
     run: Run
     started: Started | None = None
     released: bool = False
+    has_reported: bool = False
+    is_discarded: bool = False
+    """It may have read code that was edited, so nothing more that it sends is recorded."""
     signal: StopSignal | None = None
     signalled_at: float = math.inf
     clock_origin: float = field(default_factory=time.monotonic)
@@ -68,6 +72,7 @@ class Controller:
         journal: Journal,
         interrupts: Interrupts | None = None,
         show_progress: Callable[["Controller"], None] = lambda controller: None,
+        watch: CodeWatch | None = None,
     ) -> None:
         """`sweep` still has its credentials, which the journal's copy has not."""
         self.sweep, self._journal, self.state = sweep, journal, journal.state
@@ -80,6 +85,7 @@ class Controller:
         self.waiting: str | None = None
         """Why runs that are ready have no worker. The launcher sets it."""
         self._retries = Retries(sweep.retries)
+        self._watch = watch
         self._false_starts = 0
         self._first_runs: dict[Run, None] = {}
         self._failed: dict[int, Failure] = {}
@@ -113,6 +119,7 @@ class Controller:
         self._journal.add(Noted((0, 0), 0, "warning", text))
 
     def tick(self) -> None:
+        self._code_was_edited()
         if self._interrupts and self._interrupts.stop:
             self.stopping = True
         if time.monotonic() - self._flushed_at > self._journal.flush_seconds:
@@ -131,7 +138,7 @@ class Controller:
 
     def next_task(self, trial: str) -> Task | None:
         """Begin `trial` with the run that the race wants most. Started configs come before new ones."""
-        if self.stopping or len(self.attempts) >= self._retries.limit:
+        if self.stopping or self._code_was_edited() or len(self.attempts) >= self._retries.limit:
             return None
         run = self._without_trial(self.race.ready_runs())
         if run is None and (decisions := self.race.new_config()):
@@ -159,11 +166,16 @@ class Controller:
 
     def receive(self, trial: str, message: Message) -> None:
         if isinstance(message, Fatal):
-            self.fail(SeedraceError(message.message))
+            edited = self._code_was_edited(now=True)
+            self.fail(self._watch.error() if self._watch and edited else SeedraceError(message.message))
             return
         attempt = self.attempts.get(trial)
         if attempt is None or attempt.released:
             return  # Another rank's account of a failure that is recorded already.
+        # A score or a checkpoint is recorded only after a fresh look at the code.
+        is_routine = isinstance(message, Reported) and message.iteration not in self.state.rules.rungs
+        if self._code_was_edited(now=not (is_routine and attempt.has_reported)) and attempt.released:
+            return
         match message:
             case Reported():
                 self._report(attempt, message)
@@ -184,6 +196,8 @@ class Controller:
         attempt = self.attempts[trial]
         if attempt.signal or self.stopping or self.race.is_over or not self.race.is_ready(attempt.run):
             return False
+        if self._code_was_edited():
+            return False
         attempt.released = False
         attempt.clock_origin = math.inf  # Its timeout runs again once it has said that it started.
         return True
@@ -191,6 +205,7 @@ class Controller:
     def end(self, trial: str, reason: str | None = None) -> None:
         """The trial is over. With a `reason`, its process died or was killed."""
         attempt = self.attempts[trial]
+        self._code_was_edited(now=not attempt.released)
         if not attempt.released and (reason is not None or attempt.started):
             self._retry(attempt, Retry(reason or "its trial was stopped"))
         self._retries.ended(attempt.run)
@@ -203,7 +218,7 @@ class Controller:
         for trial, attempt in self.attempts.items():
             if attempt.signal:
                 continue
-            if attempt.run.state == "cut":
+            if attempt.run.state == "cut" or attempt.is_discarded:
                 attempt.signal = "drop"
             elif ending or (wanted > 0 and self.state.is_speculative(attempt.run)):
                 attempt.signal = "checkpoint"
@@ -222,6 +237,19 @@ class Controller:
             if now - attempt.signalled_at > grace or (timed_out and not attempt.released):
                 late.append(trial)
         return late
+
+    def _code_was_edited(self, *, now: bool = False) -> bool:
+        """After an edit, gives up the runs that may read it. The sweep stops once the others have ended."""
+        if not (self._watch and self._watch.check(now=now)):
+            return False
+        for attempt in self.attempts.values():
+            if not attempt.released and (self._watch.reaches_running_runs or not attempt.has_reported):
+                attempt.released = attempt.is_discarded = True
+                if attempt.started:
+                    self._journal.add(Released(attempt.run.key, "pending", time.time()))
+        if all(attempt.released for attempt in self.attempts.values()) and not self.race.is_over:
+            self.fail(self._watch.error())
+        return True
 
     def _without_trial(self, runs: Iterator[Run]) -> Run | None:
         taken = {attempt.run for attempt in self.attempts.values()}
@@ -270,6 +298,7 @@ class Controller:
         attempt.pace = report.time - attempt.reported_at
         attempt.reported_at = report.time
         self._has_trained = True
+        attempt.has_reported = True
         self._journal.add(report)
         # A run that can pause is judged when it is released, and so is one that has just diverged.
         passing = not attempt.run.can_pause and report.iteration in self.state.rules.rungs

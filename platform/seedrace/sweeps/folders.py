@@ -7,8 +7,8 @@ import shlex
 import subprocess
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,46 +24,75 @@ from seedrace.storage.folder import start_folder
 from seedrace.storage.header import Header, find_header, write_header
 from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
+from seedrace.sweeps import edits
 from seedrace.sweeps.planning import Planned
-from seedrace.sweeps.resuming import as_it_began
 
 PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
-_OWN_NAMES = ("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop")
+_OWN_NAMES = (
+    *("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop"),
+    *("fingerprint.json", "code-copy"),
+)
 _NOT_SET = object()
 
 
 def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
-    store = Store(out or Path("sweeps", re.sub(r"[^\w.-]+", "-", sweep.name).strip(".-") or "sweep"))
+    """The folder `out`, or else sweeps/NAME. Refuses one in which the sweep would lose or destroy files."""
+    name = re.sub(r"[^\w.-]+", "-", sweep.name).strip(".-") or "sweep"
+    store = Store(out or Path("sweeps", name))
     if store.local and {"runtime_resources", "working_dir_files"} <= set(store.local.parts):
         raise InputError(
             f"{store} is in the Ray job's temporary directory, and would vanish with it. "
             "Give --out an absolute path that every node mounts, or s3://bucket/folder."
         )
-    if find_header(store) is None and (taken := [name for name in store.names() if name in _OWN_NAMES]):
+    taken = [] if find_header(store) else [name for name in store.names() if name in _OWN_NAMES]
+    if taken:
         raise InputError(
             f"{store} is not a sweep, and its '{taken[0]}' would be overwritten. Choose another --out."
         )
     return store
 
 
-def open_record(store: Store, planned: Planned) -> SweepState:
-    """The caller holds the lease."""
-    if find_header(store):
-        record = read_state(store)  # First, so that a damaged folder is refused unchanged.
-        planned = replace(planned, sweep=as_it_began(record, planned))
-        if _continues(store, record, planned):
-            sweep = planned.sweep.model_copy(update={"name": record.sweep.name})
-            source = {"base": str(planned.file.base), "arguments": planned.file.arguments}
-            write_header(store, record.header.model_copy(update={"sweep": sweep, **source}))
-            return read_state(store)
-    start_folder(store, _new_header(planned))
+def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> SweepState:
+    """Resume the sweep in `store`, or start it there. The caller holds the lease."""
+    if not find_header(store):
+        return _start(store, planned)
+    record = read_state(store)  # Read first, so that a damaged folder is refused unchanged.
+    sweep = sweep_to_train(record, planned)
+    if not _continues(store, record, sweep, named="name" in planned.file.document.data):
+        return _start(store, planned)
+    edited = edits.edited_files(store, planned.code)
+    if edited and not same_code and edits.is_being_mended(record):
+        return _start(store, planned, notes=[edits.set_aside(store, edited)] if record.metrics else [])
+    edits.check_code(store, record, planned.code, same_code=same_code)
+    header = record.header
+    header.sweep = sweep.model_copy(update={"name": record.sweep.name})
+    header.base = str(planned.file.base)
+    header.arguments = planned.file.arguments
+    write_header(store, header)
     return read_state(store)
 
 
-def _continues(store: Store, record: SweepState, planned: Planned) -> bool:
+def _start(store: Store, planned: Planned, notes: Sequence[str] = ()) -> SweepState:
+    header = _new_header(planned)
+    header.notes = [*header.notes, *notes]
+    start_folder(store, header)
+    edits.record_code(store, planned.code)
+    return read_state(store)
+
+
+def sweep_to_train(record: SweepState, planned: Planned) -> Sweep:
+    """The planned sweep. If its file names no metric, the stored one wins over the trainer's default."""
+    written = planned.file.sweep
+    if written.metric or record.metric == planned.sweep.metric or record.metric not in record.metrics:
+        return planned.sweep
+    return planned.sweep.model_copy(
+        update={"metric": record.metric, "mode": written.mode or record.sweep.mode}
+    )
+
+
+def _continues(store: Store, record: SweepState, sweep: Sweep, *, named: bool) -> bool:
     """False if the folder holds another sweep that never trained, and so has nothing to lose."""
-    named = "name" in planned.file.document.data
-    changes = differences(record.sweep, planned.sweep, ignored=() if named else ("name",))
+    changes = differences(record.sweep, sweep, ignored=() if named else ("name",))
     if not changes:
         return True
     if not record.metrics:
@@ -79,6 +108,8 @@ def _continues(store: Store, record: SweepState, planned: Planned) -> bool:
 
 
 def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[str, str]:
+    """By dotted key, a phrase that says how it changed. The keys that a resume may change are left out."""
+
     def stored_form(sweep: Sweep) -> dict[str, Any]:
         written = json.loads(redact(json.dumps(sweep.model_dump(exclude={*MAY_CHANGE, *ignored}))))
         return {key: value for key, value in leaves(written) if value != {}}
@@ -93,7 +124,7 @@ def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[s
 
 
 def _shown(value: Any) -> str:
-    """As a sweep file would have to write it."""
+    """The value as a sweep file would have to write it."""
     return "not set" if value is _NOT_SET else inline([value])[1:-1]
 
 
@@ -112,7 +143,6 @@ def _new_header(planned: Planned) -> Header:
         arguments=planned.file.arguments,
         warnings=planned.warnings,
         notes=planned.notes,
-        reads_python=True,
         versions=versions,
         commit=_git_commit(planned.file.base) or _git_commit(Path.cwd()),
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from seedrace.errors import InputError
+from seedrace.fingerprint.code import Code, Fingerprint
 from seedrace.race.events import REUSED
 from seedrace.race.state import SweepState
 from seedrace.results.formatting import listing, plural
@@ -24,18 +25,17 @@ def store_to_grow(out: str | os.PathLike[str] | None, planned: Planned, source: 
     """With no `out`, the first of sweeps/NAME, sweeps/NAME-2, ... that is free or holds this sweep."""
     store = default = store_for(out, planned.sweep)
     names = (f"{default.uri}-{number}" for number in itertools.count(2))
-    while out is None and (_is_inside(store, source, itself=True) or _holds_another(store, planned)):
+    while out is None and (_place(store) == _place(source) or _holds_another(store, planned)):
         store = store_for(next(names), planned.sweep)
-    if _is_inside(store, source):
+    if _place(store).is_relative_to(_place(source)):
         raise InputError(f"--from leaves {source} as it is, so --out cannot be in it. Choose another --out.")
     if find_header(store) is None and find_header(source) is None:
         raise InputError(f"There is no sweep in {source}. Give --from a folder that `seedrace run` wrote.")
     return store
 
 
-def _is_inside(store: Store, other: Store, *, itself: bool = False) -> bool:
-    inner, outer = (Path(each.address("")).resolve() for each in (store, other))
-    return inner == outer if itself else inner.is_relative_to(outer)
+def _place(store: Store) -> Path:
+    return Path(store.address("")).resolve()
 
 
 def _holds_another(store: Store, planned: Planned) -> bool:
@@ -43,7 +43,15 @@ def _holds_another(store: Store, planned: Planned) -> bool:
     return header is not None and bool(differences(header.sweep, planned.sweep, ignored=("name",)))
 
 
-def reuse_runs(source: Store, store: Store, record: SweepState, say: Callable[[str], None]) -> None:
+def reuse_runs(
+    source: Store,
+    store: Store,
+    record: SweepState,
+    code: Code,
+    say: Callable[[str], None],
+    *,
+    same_code: bool = False,
+) -> None:
     """The caller holds the lease. The journal is written once, last, so after a kill this starts again."""
     if record.started_runs:
         if not any(span.device == REUSED for run in record.started_runs for span in run.spans):
@@ -52,10 +60,13 @@ def reuse_runs(source: Store, store: Store, record: SweepState, say: Callable[[s
     recorder = Recorder(store, record)
     earlier = EarlierSweep(source)
     reuse = Reuse(earlier, recorder)
-    say(f"Copying the runs that can be reused from {source}")
-    reuse.take_over()
-    warnings = [] if reuse.iterations else [_why_nothing(earlier, record)]
-    notes = list(_notes(reuse, earlier, record)) if reuse.iterations else []
+    fingerprint = Fingerprint.read(source)
+    edited = code.edited_since(fingerprint) if fingerprint else []
+    if same_code or not edited:
+        say(f"Copying the runs that can be reused from {source}")
+        reuse.take_over()
+    warnings = [] if reuse.iterations else [_why_nothing(earlier, record, [] if same_code else edited)]
+    notes = list(_notes(reuse, earlier, record, edited)) if reuse.iterations else []
     for remark in (*warnings, *notes):
         say(remark)
     header = record.header
@@ -65,18 +76,27 @@ def reuse_runs(source: Store, store: Store, record: SweepState, say: Callable[[s
     recorder.flush()
 
 
-def _why_nothing(earlier: EarlierSweep, record: SweepState) -> str:
-    changed = [
-        key for key in differences(earlier.record.sweep, record.sweep, ()) if key.startswith(_SAME_RUNS)
-    ]
-    reason = f"These keys differ: {listing(changed)}." if changed else "It has none that got far enough."
+def _why_nothing(earlier: EarlierSweep, record: SweepState, edited: list[str]) -> str:
+    changes = differences(earlier.record.sweep, record.sweep, ignored=())
+    keys = [key for key in changes if key.startswith(_SAME_RUNS)]
+    if edited and changes.keys().isdisjoint(SAME_CODE):
+        reason = (
+            f"{listing(edited)} changed since they trained. If that changes no result, "
+            "start again in another --out with --same-code."
+        )
+    elif keys:
+        reason = f"These keys differ: {listing(keys)}."
+    else:
+        reason = "It has none that got far enough."
     return f"No run of {earlier.store} could be reused. {reason}"
 
 
-def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState) -> Iterator[str]:
+def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState, edited: list[str]) -> Iterator[str]:
     old, new = earlier.record.sweep, record.sweep
     runs, iterations = plural(len(reuse.iterations), "run"), plural(sum(reuse.iterations), "iteration")
     yield f"Reused {runs} ({iterations}) from {earlier.store}."
+    if edited:
+        yield f"{listing(edited)} changed since they trained, and --same-code said that no result changes."
     if reuse.retrained:
         yield (
             f"Not reused: {plural(reuse.retrained, 'run')} with no {record.metric} to rank on, "

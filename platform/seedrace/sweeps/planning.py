@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from seedrace.config.loading import Source, SweepFile, load_sweep
 from seedrace.config.sweep import Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError
+from seedrace.fingerprint.code import Code
 from seedrace.redaction import redact
 from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
 from seedrace.trainers.interface import Plan, SweepInfo
@@ -23,11 +25,15 @@ from seedrace.trainers.registry import trainer_of, typed_params, with_named_trai
 class Planned:
     file: SweepFile
     sweep: Sweep
-    """With its metric, its mode and what the trainer added."""
+    """The file's sweep, with the metric, the mode and the params that the trainer added."""
     configs: list[dict[str, Any]]
     warnings: list[str]
     notes: list[str]
     estimate: dict[str, Any]
+
+    @cached_property
+    def code(self) -> Code:
+        return Code.of(self.sweep, self.configs, self.file.base)
 
     def as_json(self) -> dict[str, Any]:
         document = {
@@ -108,12 +114,14 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
 def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:
     class_metric = getattr(trainer, "metric", None)
     known_modes = {class_metric: getattr(trainer, "mode", None), plan.metric: plan.mode}
-    if (metric := file.sweep.metric or plan.metric or class_metric) is None:
+    metric = file.sweep.metric or plan.metric or class_metric
+    if metric is None:
         raise file.document.error(
             "metric",
             "the trainer names none to rank on. Add 'metric: NAME', and 'mode: max' or 'mode: min'.",
         )
-    if (mode := file.sweep.mode or known_modes.get(metric)) not in ("max", "min"):
+    mode = file.sweep.mode or known_modes.get(metric)
+    if mode not in ("max", "min"):
         raise file.document.error("metric", f"is a higher {metric} better? Add 'mode: max' or 'mode: min'.")
     return metric, str(mode)
 

@@ -20,11 +20,11 @@ from seedrace.storage.header import read_header
 from seedrace.storage.journal import read_state
 from seedrace.storage.lease import Lease, live_holder, request_stop
 from seedrace.storage.store import Store
+from seedrace.sweeps.edits import check_code, watch_for_edits
 from seedrace.sweeps.extension import extension
-from seedrace.sweeps.folders import open_record, store_for
+from seedrace.sweeps.folders import open_record, store_for, sweep_to_train
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
-from seedrace.sweeps.planning import plan_sweep
-from seedrace.sweeps.resuming import as_it_began
+from seedrace.sweeps.planning import Planned, plan_sweep
 from seedrace.sweeps.session import Ending, Launch, SweepSession
 from seedrace.trainers.registry import with_named_trainer
 
@@ -41,15 +41,20 @@ def run(
     callbacks: Iterable[Any] = (),
     retry_failed: bool = False,
     reuse: Out | None = None,
+    same_code: bool = False,
 ) -> Result:
     """Run a sweep file or dict, or resume it if `out` holds it already. `overrides` are as for `--set`.
 
     `callbacks` are Tune's, and `retry_failed` gives the configs that went out another try.
     `reuse` is an earlier sweep's folder, as for `--from`.
+    `same_code` says that the edits to your code since the sweep trained change no result.
     Bad input raises InputError. A sweep that fails or is stopped is returned with that state.
     """
     launch = Launch(address, sys.stderr if progress else None, _tune_callbacks(callbacks))
-    return _result(run_session(sweep, out, overrides, launch, retry_failed=retry_failed, reuse=reuse))
+    ending = run_session(
+        sweep, out, overrides, launch, retry_failed=retry_failed, reuse=reuse, same_code=same_code
+    )
+    return _result(ending)
 
 
 def extend(
@@ -59,12 +64,14 @@ def extend(
     tolerance: float | str | None = None,
     address: str | None = None,
     progress: bool = True,
+    same_code: bool = False,
 ) -> Result:
     """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again.
 
     With a `tolerance`, the finalists get fresh seeds until the answer is settled, up to `seeds` in all.
     """
-    return _result(extend_session(out, seeds, Launch(address, sys.stderr if progress else None), tolerance))
+    launch = Launch(address, sys.stderr if progress else None)
+    return _result(extend_session(out, seeds, launch, tolerance, same_code=same_code))
 
 
 def load(out: Out) -> Result:
@@ -82,8 +89,9 @@ def _result(ending: Ending) -> Result:
 
 def _tune_callbacks(callbacks: Iterable[Any]) -> list[Any]:
     given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
-    if wrong := [each for each in given if isinstance(each, type) or not hasattr(each, "on_trial_result")]:
-        raise InputError(f"{wrong[0]!r} is not an instance of ray.tune.Callback. Pass a list of those.")
+    for each in given:
+        if isinstance(each, type) or not hasattr(each, "on_trial_result"):
+            raise InputError(f"{each!r} is not an instance of ray.tune.Callback. Pass a list of those.")
     return given
 
 
@@ -95,49 +103,61 @@ def run_session(
     *,
     retry_failed: bool = False,
     reuse: Out | None = None,
+    same_code: bool = False,
 ) -> Ending:
     file = load_sweep(with_named_trainer(source), overrides)
     planned = plan_sweep(file, starting=True)
     store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
-        record = open_record(store, planned)
+        record = open_record(store, planned, same_code=same_code)
         if reuse is not None:
-            reuse_runs(Store(reuse), store, record, display.say)
+            reuse_runs(Store(reuse), store, record, planned.code, display.say, same_code=same_code)
         opening = [Reopened(config.index) for config in record.configs if retry_failed and config.out]
-        return SweepSession(as_it_began(record, planned), store, record, lease, display, launch).run(opening)
+        session = SweepSession(sweep_to_train(record, planned), store, record, lease, display, launch)
+        return session.run(opening, watch_for_edits(store, planned.code))
 
 
 def extend_session(
-    out: Out, seeds: int | None, launch: Launch, tolerance: float | str | None = None
+    out: Out,
+    seeds: int | None,
+    launch: Launch,
+    tolerance: float | str | None = None,
+    *,
+    same_code: bool = False,
 ) -> Ending:
     store = Store(out)
     read_header(store)
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
         record = read_state(store)
         opening = extension(record, seeds, tolerance)
+        watch = None
         if opening or record.status != "finished":
-            _check_trainable(record)
+            code = _plan_again(record).code
+            check_code(store, record, code, same_code=same_code)
+            watch = watch_for_edits(store, code)
         else:
             display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
-        return SweepSession(record.sweep, store, record, lease, display, launch).run(opening)
+        return SweepSession(record.sweep, store, record, lease, display, launch).run(opening, watch)
 
 
-def _check_trainable(record: SweepState) -> None:
-    """Runs that failed for want of an input would put the finalists out."""
-    if secret := [key for key, value in record.sweep.params.items() if MASK in str(value)]:
+def _plan_again(record: SweepState) -> Planned:
+    """Check inputs before extending: one failed run disqualifies a finalist."""
+    secret = [key for key, value in record.sweep.params.items() if MASK in str(value)]
+    if secret:
         raise InputError(
             f"params.{secret[0]} held a password or token, which is not stored, so this sweep cannot be "
             "extended. Have the trainer read it from the environment."
         )
     stored = load_sweep(record.sweep.model_dump())
-    plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
+    return plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
 
 
 def stop(out: Out, say: Callable[[str], None]) -> Result:
     """Ask the driver to checkpoint and end, and wait until it has."""
     store = Store(out)
     read_header(store)
-    if holder := live_holder(store):
+    holder = live_holder(store)
+    if holder:
         request_stop(store, holder)
         say("Waiting for each run to end its iteration and save. `seedrace status` shows which are saving.")
         while (latest := live_holder(store)) and latest.token == holder.token:

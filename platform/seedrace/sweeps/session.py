@@ -13,6 +13,7 @@ from seedrace.errors import SeedraceError
 from seedrace.execution import failures
 from seedrace.execution.controller import Controller
 from seedrace.execution.interrupts import Interrupts
+from seedrace.fingerprint.watch import CodeEdited, CodeWatch
 from seedrace.race.events import REUSED, Event, Reopened, Session, SweepStatus
 from seedrace.race.race import Race
 from seedrace.race.state import SweepState
@@ -58,8 +59,10 @@ class SweepSession:
         self._log, self._log_saved = StringIO(), 0
         self._next_update = -math.inf
         self._shown: Result | None = None
+        self._watch: CodeWatch | None = None
 
-    def run(self, opening: Sequence[Event] = ()) -> Ending:
+    def run(self, opening: Sequence[Event] = (), watch: CodeWatch | None = None) -> Ending:
+        self._watch = watch
         has_work = self._record.status != "finished" or bool(opening)
         with self._mirror(has_work) as sync_process:
             if self._record.status != "finished":
@@ -123,7 +126,9 @@ class SweepSession:
         status: SweepStatus = "finished" if Race(record).is_over else "stopped"
         if status == "finished":
             error = error or failures.of_no_result(record)
-        self._recorder.add(Session("failed" if error else status, time.time(), str(error) if error else None))
+        if error and not isinstance(error, CodeEdited):
+            status = "failed"
+        self._recorder.add(Session(status, time.time(), str(error) if error else None))
         return error
 
     def _drive(self, opening: Sequence[Event]) -> None:
@@ -131,7 +136,7 @@ class SweepSession:
         with launching.on_ray(job, self._launch, self._log, self._interrupts) as launcher:
             if opening:
                 self._begin(opening)
-            controller = Controller(self._sweep, self._recorder, self._interrupts, self._progress)
+            controller = Controller(self._sweep, self._recorder, self._interrupts, self._progress, self._watch)
             launcher.run(controller)
         if controller.error:
             raise controller.error
