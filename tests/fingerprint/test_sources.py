@@ -107,6 +107,8 @@ SECRETS = {
     'wandb.login(\n"planted0123456789abcdef")\n'
     'URL = "https://me:planted@host"\nrate = 0.5\n',
     "c.json": '{"password": "plantedthree", "rate": 0.25}',
+    "c.yaml": "api_key: plantedfour\nrate: 1",
+    "run.sh": "export HF_TOKEN=plantedfive\npython t.py --api-key plantedsix",
     ".env": "A=planted",
     "wandb.txt": "planted",
     "netrc": "machine host login me password planted",

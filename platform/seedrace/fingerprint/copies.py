@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from seedrace.fingerprint.code import Code
 from seedrace.fingerprint.sources import CONFIGS, SCRIPTS
-from seedrace.redaction import MASK, redact
+from seedrace.redaction import MASK, hide_secrets
 from seedrace.storage.store import Store
 
 FOLDER = "code-copy"
@@ -71,7 +71,7 @@ def without_secrets(text: str) -> bytes:
     """Masks values that have a secret's name, and strings that look random. It errs toward masking."""
     lines = text.split("\n")
     for number in _suspect_lines(text):
-        line = _SECRET_STRING.sub(rf"\1{MASK}", redact(lines[number]))
+        line = _SECRET_STRING.sub(rf"\1{MASK}", hide_secrets(lines[number]))
         lines[number] = _LONG_WORD.sub(_masked_if_random, line)
     return "\n".join(lines).encode(errors="surrogateescape")
 

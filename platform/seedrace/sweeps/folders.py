@@ -9,12 +9,15 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from seedrace.config.axis import identity
 from seedrace.config.keys import leaves
+from seedrace.config.loading import SweepFile
+from seedrace.config.secrets import only_secrets_differ
 from seedrace.config.sweep import MAY_CHANGE, Sweep
 from seedrace.config.writing import inline
 from seedrace.errors import InputError
@@ -26,6 +29,7 @@ from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
 from seedrace.sweeps import edits
 from seedrace.sweeps.planning import Planned
+from seedrace.sweeps.secrets import renewed_keys
 
 PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
 _OWN_NAMES = (
@@ -50,6 +54,14 @@ def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
             f"{store} is not a sweep, and its '{taken[0]}' would be overwritten. Choose another --out."
         )
     return store
+
+
+def as_it_began(file: SweepFile, store: Store) -> SweepFile:
+    """A command that an earlier release began in `store` is read as that release read it."""
+    header = find_header(store)
+    if header and header.sweep.guesses and only_secrets_differ(header.sweep.command, file.sweep.command):
+        return replace(file, sweep=file.sweep.guessing())
+    return file
 
 
 def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> SweepState:
@@ -93,6 +105,8 @@ def sweep_to_train(record: SweepState, planned: Planned) -> Sweep:
 def _continues(store: Store, record: SweepState, sweep: Sweep, *, named: bool) -> bool:
     """False if the folder holds another sweep that never trained, and so has nothing to lose."""
     changes = differences(record.sweep, sweep, ignored=() if named else ("name",))
+    for key in renewed_keys(record.sweep, sweep):
+        changes.pop(key, None)
     if not changes:
         return True
     if not record.metrics:
@@ -141,6 +155,7 @@ def _new_header(planned: Planned) -> Header:
         order=list(planned.sweep.rules_for(len(planned.configs)).order),
         base=str(planned.file.base),
         arguments=planned.file.arguments,
+        states_words=not planned.sweep.guesses,
         warnings=planned.warnings,
         notes=planned.notes,
         versions=versions,

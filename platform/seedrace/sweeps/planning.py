@@ -17,6 +17,7 @@ from seedrace.errors import InputError, ParamError
 from seedrace.fingerprint.code import Code
 from seedrace.redaction import redact
 from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
+from seedrace.sweeps.secrets import concealed_plan, with_secrets
 from seedrace.trainers.interface import Plan, SweepInfo
 from seedrace.trainers.registry import trainer_of, typed_params, with_named_trainer
 
@@ -53,13 +54,15 @@ def check(sweep: Source, *, overrides: Iterable[str] = ()) -> dict[str, Any]:
 
 
 def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
+    file, unset_variables = with_secrets(file, starting=starting)
     sweep = file.sweep
     try:
         trainer = trainer_of(sweep, file.base)
     except InputError as error:
         raise file.document.error("command" if sweep.command else "trainer", str(error)) from None
     configs = sweep.draw()
-    plan = _ask_trainer(trainer, file, configs, starting)
+    plan = concealed_plan(file, lambda: _ask_trainer(trainer, file, configs, starting))
+    plan.warnings += unset_variables
     metric, mode = _ranking(trainer, plan, file)
     given = [*sweep.params, *sweep.searched, *sweep.across]
     added = {
@@ -82,7 +85,7 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
     try:
         info = SweepInfo(
             configs=[
-                typed_params(trainer, sweep.params_at(point | task))
+                typed_params(trainer, sweep.secrets.fill(sweep.params_at(point | task)))
                 for point in configs
                 for task in sweep.tasks
             ],

@@ -28,9 +28,10 @@ from seedrace.race.rank import standings
 from seedrace.race.runs import Config, Run
 from seedrace.storage.recorder import Recorder
 from seedrace.sweeps.earlier_sweep import EarlierSweep
+from seedrace.trainers.command.template import with_stated_switches
 from seedrace.trainers.registry import trainer_of
 
-SAME_CODE = ("trainer", "command", "steps", "cwd")
+SAME_CODE = ("trainer", "command", "steps", "first_step", "cwd", "switches")
 
 
 class Reuse:
@@ -47,6 +48,8 @@ class Reuse:
     def take_over(self) -> None:
         """Configs are judged in their earlier order, so where nothing has changed the same ones go on."""
         record, old, new = self._record, self._old, self._new
+        if new.switches:
+            old = with_stated_switches(old)
         if any(getattr(old, key) != getattr(new, key) for key in SAME_CODE):
             return
         trainer = trainer_of(new, Path(record.header.base))

@@ -12,7 +12,6 @@ from seedrace.config.loading import Source, load_sweep
 from seedrace.errors import InputError
 from seedrace.race.events import Reopened
 from seedrace.race.state import SweepState
-from seedrace.redaction import MASK
 from seedrace.report.live import Display
 from seedrace.results.model import Result
 from seedrace.results.stored import read_result, read_status
@@ -22,7 +21,7 @@ from seedrace.storage.lease import Lease, live_holder, request_stop
 from seedrace.storage.store import Store
 from seedrace.sweeps.edits import check_code, watch_for_edits
 from seedrace.sweeps.extension import extension
-from seedrace.sweeps.folders import open_record, store_for, sweep_to_train
+from seedrace.sweeps.folders import as_it_began, open_record, store_for, sweep_to_train
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import Planned, plan_sweep
 from seedrace.sweeps.session import Ending, Launch, SweepSession
@@ -106,6 +105,8 @@ def run_session(
     same_code: bool = False,
 ) -> Ending:
     file = load_sweep(with_named_trainer(source), overrides)
+    if reuse is None:
+        file = as_it_began(file, store_for(out, file.sweep))
     planned = plan_sweep(file, starting=True)
     store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
@@ -142,14 +143,8 @@ def extend_session(
 
 def _plan_again(record: SweepState) -> Planned:
     """Check inputs before extending: one failed run disqualifies a finalist."""
-    secret = [key for key, value in record.sweep.params.items() if MASK in str(value)]
-    if secret:
-        raise InputError(
-            f"params.{secret[0]} held a password or token, which is not stored, so this sweep cannot be "
-            "extended. Have the trainer read it from the environment."
-        )
     stored = load_sweep(record.sweep.model_dump())
-    return plan_sweep(replace(stored, base=Path(record.header.base)), starting=True)
+    return plan_sweep(replace(stored, sweep=record.sweep, base=Path(record.header.base)), starting=True)
 
 
 def stop(out: Out, say: Callable[[str], None]) -> Result:

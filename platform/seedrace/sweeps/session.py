@@ -136,7 +136,9 @@ class SweepSession:
         with launching.on_ray(job, self._launch, self._log, self._interrupts) as launcher:
             if opening:
                 self._begin(opening)
-            controller = Controller(self._sweep, self._recorder, self._interrupts, self._progress, self._watch)
+            controller = Controller(
+                self._sweep, self._recorder, self._interrupts, self._progress, self._watch
+            )
             launcher.run(controller)
         if controller.error:
             raise controller.error
