@@ -37,7 +37,10 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 def remove_abandoned(parent: Path | None = None) -> None:
     """Remove the scratch folders of this user's dead processes, from `parent` or else from TMPDIR."""
-    for path in (parent or Path(tempfile.gettempdir())).glob(f"{PREFIX}*{LOCK_SUFFIX}"):
+    locks = []
+    with suppress(OSError):  # There may be no usable TMPDIR, as on a read-only system.
+        locks = list((parent or Path(tempfile.gettempdir())).glob(f"{PREFIX}*{LOCK_SUFFIX}"))
+    for path in locks:
         with suppress(OSError):  # Its process is alive, or another process has just removed it.
             if path.lstat().st_uid != os.getuid():
                 continue

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support.servers import wait_until
-from tests.support.sweeping import Sweep
+from tests.support.sweeping import Sweep, seedrace
 
 pytestmark = pytest.mark.ray
 
@@ -40,7 +40,9 @@ def processes_with(marker):
 def test_it_talks_only_to_loopback_and_leaves_no_trace(tmp_path, engine):
     home, marker, calls = tmp_path / "home", uuid.uuid4().hex, tmp_path / "calls"
     home.mkdir()
-    env = {"PATH": os.environ["PATH"], "HOME": str(home), "MARKER": marker}
+    temporary = tmp_path / "too long for the path of a socket"
+    temporary.mkdir()
+    env = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(temporary), "MARKER": marker}
     sweep = Sweep(
         tmp_path, env, trainer="toys:Untidy", seeds=1, params={"sleep": 0.5}, resources={"engine": engine}
     )
@@ -77,14 +79,21 @@ def test_it_talks_only_to_loopback_and_leaves_no_trace(tmp_path, engine):
         & seen["environment"].keys()
     )
     assert not list(home.iterdir())
+    assert not [path for path in temporary.iterdir() if path.name.startswith(("seedrace", "ray"))]
     assert processes_with(marker) == []
 
 
-def test_a_killed_driver_takes_its_processes_along(tmp_path):
+def test_a_killed_driver_takes_its_processes_along_and_the_next_start_its_scratch(tmp_path):
     marker = uuid.uuid4().hex
-    sweep = Sweep(tmp_path, os.environ | {"MARKER": marker}, iterations=10**6, seeds=1, params={"sleep": 0.1})
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    env = os.environ | {"MARKER": marker, "TMPDIR": str(temporary)}
+    sweep = Sweep(tmp_path, env, iterations=10**6, seeds=1, params={"sleep": 0.1})
     with sweep.started() as driver:
         sweep.wait_for(lambda result: result["compute"]["iterations"])
         assert len(processes_with(marker)) > 3
         driver.kill()
         wait_until(lambda: not processes_with(marker), "the processes to end", seconds=120)
+    assert list(temporary.glob("seedrace-*/session_latest"))
+    seedrace("status", sweep.out, env=env)
+    assert not list(temporary.glob("seedrace-*"))

@@ -46,13 +46,6 @@ def test_a_dead_gcs_fails_the_sweep_with_a_result(tmp_path):
 
 
 @pytest.mark.ray
-def test_a_temporary_folder_too_long_for_rays_sockets_is_named(tmp_path):
-    (scratch := tmp_path / ("x" * 80)).mkdir()
-    sweep = Sweep(tmp_path, os.environ | {"TMPDIR": str(scratch)})
-    assert "Set RAY_TMPDIR" in sweep.run(status=2)["error"]
-
-
-@pytest.mark.ray
 @pytest.mark.usefixtures("without_nohup")
 def test_closing_the_terminal_is_a_stop(tmp_path, on_head):
     sweep = Sweep(tmp_path, on_head, iterations=10**6, seeds=1, params={"sleep": 0.1})

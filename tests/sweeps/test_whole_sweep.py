@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import seedrace as api
 from tests.support.servers import free_port
+from tests.support.servers import answers, wait_until
 from tests.support.sweeping import SEEDRACE, Sweep, as_json, assert_mirrored, mlflow_runs, runs_of, seedrace
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("whole sweep")]
@@ -112,6 +113,9 @@ def test_both_links_open_what_they_promise(sweep, tmp_path):
     with subprocess.Popen([*SEEDRACE, "ui", sweep.out, "--json"], stdout=subprocess.PIPE) as server:
         try:
             links = json.loads(server.stdout.readline())
+            site = links["url"].partition("/#")[0]
+            assert wait_until(lambda: answers(f"{site}/health"), "MLflow")
+            assert not answers(f"{site.rpartition('/')[0]}/health")
             with sync_playwright() as playwright:
                 quiet = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)

@@ -19,9 +19,9 @@ from seedrace.storage.store import FolderGone, Store
 from seedrace.sweeps import mlflow_views
 from seedrace.tracking import client, links, sync_process
 from seedrace.tracking.mirror import Mirror
-from seedrace.tracking.server import serving
+from seedrace.tracking.server import serve
 from seedrace.tracking.sync_process import SyncProcess
-from seedrace.tracking.target import Target, target_of
+from seedrace.tracking.target import Target, mlflow_calls, target_of
 from tests.support.recorded import drive, start
 from tests.support.servers import wait_until
 from tests.support.sweeping import assert_mirrored, mlflow_runs
@@ -34,7 +34,8 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def target(store):
+def target(store, new_database):
+    new_database(store.local / "mlflow/mlflow.db")
     return target_of(store, read_header(store), None)
 
 
@@ -67,14 +68,14 @@ def test_it_does_not_make_a_moved_folder_again(store, target, tmp_path):
 
 def test_artifacts_that_need_a_package_are_a_warning(store, target, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
-    client.Client(target).create_experiment("demo", "s3://bucket/artifacts")
+    client.writing_client(target).create_experiment("demo", "s3://bucket/artifacts")
     drive(store)
     assert mlflow_views.sync(store, target).complete
     assert "Install boto3" in read_result(store).warnings[-1]
 
 
 def test_a_throttled_call_is_repeated_and_no_other_is(monkeypatch):
-    monkeypatch.setattr(client, "THROTTLED_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(client, "PAUSES", (0, 0, 0))
     statuses = [429, 429, 503, 200]
 
     class Refusing(BaseHTTPRequestHandler):
@@ -84,8 +85,8 @@ def test_a_throttled_call_is_repeated_and_no_other_is(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         target = Target(f"http://127.0.0.1:{server.server_port}", "demo")
-        with pytest.raises(SeedraceError, match="503"), mlflow_views.mlflow_calls(target):
-            client.Client(target).get_run("id")
+        with pytest.raises(SeedraceError, match="503"), mlflow_calls(target):
+            client.writing_client(target).get_run("id")
         server.shutdown()
     assert statuses == [200]
 
@@ -99,13 +100,13 @@ def test_a_server_without_logged_models_registers_a_runs_artifacts(store, target
     (export := tmp_path / "export").mkdir()
     (export / "policy.json").write_text("{}")
     assert mlflow_views.register(store, None, "c01-s0", export, "walker") == "models:/walker/1"
-    source = client.Client(target).get_model_version("walker", 1).source
+    source = client.writing_client(target).get_model_version("walker", 1).source
     assert Path(source.removeprefix("file://"), "policy.json").exists()
 
 
 def test_a_managed_mlflow_is_not_served():
-    with pytest.raises(InputError, match="managed MLflow"), serving(Target("databricks", "demo"), None):
-        pass
+    with pytest.raises(InputError, match="managed MLflow"):
+        serve(Target("databricks", "demo"), None, print)
 
 
 def test_the_view_folds_the_best_groups_that_fit_in_a_tag():

@@ -10,6 +10,7 @@ from seedrace.cli import doctor, policies, repair, results, sweeps, trainers
 from seedrace.cli.output import complain, paths_as_input
 from seedrace.cli.streams import lost_output, open_stream
 from seedrace.errors import InputError, SeedraceError
+from seedrace.scratch import remove_abandoned
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Prepare": (sweeps.init, sweeps.check, doctor.doctor),
@@ -32,6 +33,7 @@ for panel, commands in _PANELS.items():
 def main() -> None:
     sys.stdout = open_stream(1, sys.stdout.encoding, is_output=True)
     sys.stderr = open_stream(2, sys.stderr.encoding, is_output=False)
+    remove_abandoned()
     try:
         with paths_as_input():
             app(prog_name="seedrace")

@@ -1,6 +1,5 @@
 """The commands that show and compare results."""
 
-import signal
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -126,28 +125,28 @@ def ui(
     """Link to the sweep's curves and finalists in MLflow, serving it if it has no server."""
     from seedrace.storage.store import Store
     from seedrace.sweeps import mlflow_views
-    from seedrace.tracking.server import serving
 
     with output(as_json) as out:
         store = Store(folder)
         target = mlflow_views.known_target(store, uri)
         link = mlflow_views.current_link(store, target)
 
-        def show(site: str, *more: str) -> None:
-            curves, finalists = (
-                url and url.replace(target.site, site, 1) for url in (link.url, link.compare_url)
-            )
-            lines = [
-                f"Curves by config:  {curves}",
-                *([f"Finalists:         {finalists}"] if finalists else []),
-            ]
-            out.print(link.model_copy(update={"url": curves, "compare_url": finalists}), [*lines, *more])
+        def show(site: str) -> None:
+            shown = link.model_copy()
+            lines = []
+            if link.url:
+                shown.url = link.url.replace(target.site, site, 1)
+                lines.append(f"Curves by config:  {shown.url}")
+            if link.compare_url:
+                shown.compare_url = link.compare_url.replace(target.site, site, 1)
+                lines.append(f"Finalists:         {shown.compare_url}")
+            if not target.is_server:
+                lines.append("Serving MLflow until Ctrl-C. Only these links open it.")
+            out.print(shown, lines)
 
         if target.is_server:
             show(target.site)
-            return
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Each must take the server along.
-            signal.signal(number, signal.default_int_handler)
-        with serving(target, port) as (site, server):
-            show(site, "Serving MLflow until Ctrl-C.")
-            server.wait()
+        else:
+            from seedrace.tracking.server import serve
+
+            serve(target, port, show)

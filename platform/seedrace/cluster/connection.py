@@ -2,12 +2,13 @@
 
 import os
 import secrets
+import signal
 import socket
 import tempfile
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,19 +19,22 @@ import psutil
 import ray
 from ray.tune import TuneError
 
-from seedrace import offline
+from seedrace import offline, processes
 from seedrace.cluster import ray_internals
 from seedrace.cluster.autoscaler import node_groups
 from seedrace.cluster.gpu import card_sizes
 from seedrace.cluster.resources import NODE_LABEL, Node
 from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
+from seedrace.scratch import remove_abandoned, scratch_folder
 from seedrace.storage import header
 from seedrace.storage.store import StorageError, Store
 
 HEAD = "node:__internal_head__"
 OBJECT_STORE_BYTES = 256 << 20
-"""Only small messages pass through it."""
+"""Only small messages pass through Ray's object store."""
+LONGEST_SOCKET_FOLDER = 39
+"""A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 64 to its folder's."""
 NODE_PATIENCE_SECONDS = 60
 HEAD_PATIENCE_SECONDS = 40
 """For a fault-tolerant head to return. After 60 s Ray itself would end the driver's process."""
@@ -43,7 +47,7 @@ class HeadLost(BaseException):
 @dataclass
 class Cluster:
     cwd: Path = field(default_factory=Path.cwd)
-    """The driver's, from before it joined."""
+    """The driver's working directory, from before it joined the cluster."""
     embedded: bool = False
     user_environment: dict[str, str | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -98,7 +102,8 @@ def on_node(node_id: str, function: Any, *arguments: Any, in_place: bool = True)
     if in_place and node_id == ray.get_runtime_context().get_node_id():
         return function(*arguments)
     task = ray.remote(num_cpus=0, label_selector={NODE_LABEL: node_id})(function)
-    result, deadline = task.remote(*arguments), time.monotonic() + NODE_PATIENCE_SECONDS
+    result = task.remote(*arguments)
+    deadline = time.monotonic() + NODE_PATIENCE_SECONDS
     # A task for a dead node waits for ever, and Ray lists a node for some time after it has died.
     while not ray.wait([result], timeout=1)[0] and time.monotonic() < deadline and _is_alive(node_id):
         pass
@@ -188,36 +193,48 @@ def _connect_to(address: str) -> None:
 def _embedded() -> Iterator[Cluster]:
     me = psutil.Process()
     others = set(me.children())
-    with tempfile.TemporaryDirectory(prefix="seedrace-") as home, _private_settings():
-        try:
-            with offline.variables(offline.ray_head(Path(home))) as user_environment, _start_explained():
+    parent = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()).absolute()
+    with ExitStack() as stack:
+        with _start_explained(parent):
+            folder = stack.enter_context(_ray_folder(parent))
+            stack.enter_context(_private_settings())
+            stack.callback(lambda: _shut_down(set(me.children()) - others))
+            with offline.variables(offline.ray_head(folder / "home")) as user_environment:
                 ray.init(
                     address="local",
                     include_dashboard=False,
                     log_to_driver=False,
                     configure_logging=False,
                     object_store_memory=OBJECT_STORE_BYTES,
+                    _temp_dir=str(folder),
                 )
-            yield Cluster(embedded=True, user_environment=user_environment)
-        finally:
-            _shut_down(set(me.children()) - others)
+        yield Cluster(embedded=True, user_environment=user_environment)
 
 
 @contextmanager
-def _start_explained() -> Iterator[None]:
+def _ray_folder(parent: Path) -> Iterator[Path]:
+    """For Ray's logs and sockets. If its path is too long for a socket, Ray gets a link to it in /tmp."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(parent) as folder:
+        if len(bytes(folder)) <= LONGEST_SOCKET_FOLDER:
+            yield folder
+            return
+        with scratch_folder(Path("/tmp")) as short:
+            link = short / "ray"
+            link.symlink_to(folder)
+            yield link
+
+
+@contextmanager
+def _start_explained(parent: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         traceback.print_exc()
-        if "AF_UNIX" in str(error):
-            raise InputError(
-                "Ray cannot start, because the path of its temporary folder is too long for a socket. "
-                "Set RAY_TMPDIR to a short one, as in RAY_TMPDIR=/tmp."
-            ) from None
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise SeedraceError(
-            f"Ray did not start: {str(error).strip().partition(chr(10))[0].rstrip('.')}. Check that "
-            f"{os.environ.get('RAY_TMPDIR') or tempfile.gettempdir()} can be written and has room, or set "
-            "RAY_TMPDIR; ray.log has more."
+            f"Ray did not start: {cause}. Check that {parent} can be written and has room, or set "
+            "RAY_TMPDIR to a short path that does; ray.log has more."
         ) from None
 
 
@@ -232,13 +249,9 @@ def _private_settings() -> Iterator[None]:
         yield
 
 
-def _shut_down(started: set[psutil.Process]) -> None:
+def _shut_down(roots: set[psutil.Process]) -> None:
     """`ray.shutdown` returns while agents and busy workers are still going."""
-    for process in list(started):
-        with suppress(psutil.NoSuchProcess):
-            started.update(process.children(recursive=True))
+    started = processes.tree(roots)  # Listed first, since they are orphans once the raylet has gone.
     ray.shutdown()
-    for process in started:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    psutil.wait_procs(started, timeout=0.5)
+    processes.end(started, signal.SIGKILL, grace=0)
+    remove_abandoned()  # The scratch folders of the workers that were killed.

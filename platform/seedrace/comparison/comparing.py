@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from seedrace import offline
 from seedrace.comparison.ranking import Mode, rank_runs
 from seedrace.comparison.sources.folders import read_folders, trial_folder
 from seedrace.comparison.sources.runs import Query, Runs
@@ -49,18 +48,19 @@ def compare(
 
     parts = [sweep_runs(sweeps)] if sweeps else []
     parts += [_read_file(path, query) for path in paths if not path.is_dir()]
-    if folders := [path for path in paths if path.is_dir()]:
+    folders = [path for path in paths if path.is_dir()]
+    if folders:
         parts.append(_read_folders(folders, query))
     if experiment or uri:
         parts.append(_read_mlflow(uri, experiment, metric))
     found = parts[0] if len(parts) == 1 else _joined(parts)
     if by:  # The seeds of one source are never pooled with those of another.
-        by = [
-            *(["source"] if parts[1:] else []),
-            *(["sweep"] if sweeps[1:] and "sweep" not in by else []),
-            *by,
-        ]
-    name = paths[0].stem if len(given) == len(parts) == 1 and paths and paths[0].is_file() else found.name
+        if len(sweeps) > 1 and "sweep" not in by:
+            by.insert(0, "sweep")
+        if len(parts) > 1:
+            by.insert(0, "source")
+    is_one_table = len(given) == len(parts) == 1 and paths and paths[0].is_file()
+    name = paths[0].stem if is_one_table else found.name
     return rank_runs(found, by, metric, mode or "max", name=name)
 
 
@@ -84,8 +84,11 @@ def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> li
 
 
 def _read_file(path: Path, query: Query) -> Runs:
-    if path.suffix == ".db":
-        raise InputError(f"If {path} is MLflow's database, give it as --uri sqlite:///{path}.")
+    if path.suffix in (".db", ".sqlite", ".sqlite3"):
+        raise InputError(
+            f"If {path} is MLflow's database, give it as --uri sqlite:///{path}. "
+            "If not, export its runs as CSV."
+        )
     if "tfevents" in path.name:
         raise InputError(f"{path} is one run's event file. Give the folder that holds all the runs.")
     return read_table_runs(path, query)
@@ -93,7 +96,8 @@ def _read_file(path: Path, query: Query) -> Runs:
 
 def _read_folders(folders: Sequence[Path], query: Query) -> Runs:
     for folder in folders:
-        if inner := sorted(str(file.parent) for file in folder.glob(f"*/{header.FILE}")):
+        inner = sorted(str(file.parent) for file in folder.glob(f"*/{header.FILE}"))
+        if inner:
             raise InputError(f"{folder} holds sweeps. Give their own folders: {listing(inner)}.")
         if any(folder.glob("*/meta.yaml")):
             raise InputError(f"{folder} is MLflow's. Give its mlruns folder with --uri, and --experiment.")
@@ -101,19 +105,12 @@ def _read_folders(folders: Sequence[Path], query: Query) -> Runs:
 
 
 def _read_mlflow(uri: str | None, experiment: str | None, metric: str) -> Runs:
-    from seedrace.sweeps.mlflow_views import mlflow_calls
-    from seedrace.tracking.target import Target
+    from seedrace.comparison.sources.experiments import read_experiment
 
-    if not (uri := uri or os.environ.get("MLFLOW_TRACKING_URI")):
+    uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri:
         raise InputError("Say where MLflow is with --uri, as in --uri sqlite:///mlflow.db.")
-    target = Target(uri, experiment or "")
-    # MLflow would create a store that is missing.
-    if (local := target.database or (None if ":" in uri else Path(uri))) and not local.exists():
-        raise InputError(f"There is no MLflow store at {local}. Check --uri.")
-    with mlflow_calls(target), offline.variables({"MLFLOW_ALLOW_FILE_STORE": "true"}):
-        from seedrace.comparison.sources.experiments import read_experiment
-
-        return read_experiment(uri, experiment, metric)
+    return read_experiment(uri, experiment, metric)
 
 
 def _joined(parts: Sequence[Runs]) -> Runs:

@@ -4,13 +4,13 @@ import errno
 import json
 import os
 import shutil
-import tempfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from seedrace.errors import refuse_newer_format
+from seedrace.scratch import scratch_folder
 from seedrace.storage.store import StorageError, Store, has_no_room, is_disk_full
 
 FORMAT = 1
@@ -124,8 +124,8 @@ def _local_folder(store: Store, path: str) -> Iterator[Path]:
     if store.local:
         yield store.local / path
         return
-    with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
-        yield Path(folder)
+    with scratch_folder() as folder:
+        yield folder
 
 
 def _fingerprint(file: Path, *, sync: bool = False) -> dict[str, int]:

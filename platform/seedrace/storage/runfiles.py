@@ -1,8 +1,9 @@
 """A run's own files and its output log, as a local folder wherever the sweep folder is."""
 
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
+from seedrace.scratch import scratch_folder
 from seedrace.storage.checkpoints import run_path
 from seedrace.storage.store import Store
 
@@ -18,8 +19,9 @@ class RunFiles:
 
     def __init__(self, store: Store, run_id: str, rank: int) -> None:
         self._store, self._path = store, run_path(run_id)
-        self._copy = None if store.local else tempfile.TemporaryDirectory(prefix="seedrace-")
-        self._root = Path(self._copy.name if self._copy else store.address(self._path))
+        self._stack = ExitStack()
+        self._copy = None if store.local else self._stack.enter_context(scratch_folder())
+        self._root = self._copy or Path(store.address(self._path))
         self.folder, self.log = self._root / FILES, self._root / log_name(rank)
         store.make_folder(f"{self._path}/{FILES}")
         if self._copy:
@@ -37,8 +39,7 @@ class RunFiles:
         self._published = stamps
 
     def close(self) -> None:
-        if self._copy:
-            self._copy.cleanup()
+        self._stack.close()
 
     def _stamps(self) -> dict[str, tuple[int, int]]:
         files = (file for file in self._root.rglob("*") if file.is_file()) if self._copy else ()

@@ -4,11 +4,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from seedrace import offline
 from seedrace.errors import SeedraceError
 from seedrace.redaction import redact
 from seedrace.results.model import MlflowLink
@@ -17,7 +14,7 @@ from seedrace.storage.header import read_header
 from seedrace.storage.lease import Lease, live_holder
 from seedrace.storage.store import Store
 from seedrace.tracking.sync_process import SLICE_SECONDS, TELL_SECONDS, lacking, note_problem
-from seedrace.tracking.target import Target, client_settings, problem_text, target_of
+from seedrace.tracking.target import Target, mlflow_calls, target_of
 
 OPENING_SECONDS = 10
 """How long `ui` and `export` send other metrics than the ranking one."""
@@ -32,23 +29,9 @@ def known_target(store: Store, uri: str | None = None) -> Target:
     return target_of(store, header, link.uri or header.sweep.tracking.uri)
 
 
-@contextmanager
-def mlflow_calls(target: Target) -> Iterator[None]:
-    try:
-        # The registry looks a model up through the global URI, whichever the client was given.
-        with offline.variables(client_settings() | {"MLFLOW_TRACKING_URI": target.uri}):
-            yield
-    except SeedraceError:
-        raise
-    except Exception as error:  # Whatever MLflow, its database or the network may raise.
-        fix = "Check that it is up, or name another with --uri."
-        if target.embedded and target.database:
-            fix = f"It is only a view: delete {target.database.parent}, and `seedrace sync` makes it again."
-        raise SeedraceError(redact(f"MLflow at {target.uri} failed: {problem_text(error)}. {fix}")) from None
-
-
 def sync(store: Store, target: Target) -> MlflowLink:
-    if not (link := _send(store, target, math.inf)).complete:
+    link = _send(store, target, math.inf)
+    if not link.complete:
         raise SeedraceError(f"Stopped while MLflow lacked {lacking(link)}. Run `seedrace sync` again.")
     return link
 
@@ -58,12 +41,16 @@ def _send(store: Store, target: Target, seconds: float) -> MlflowLink:
     with Lease(store) as lease, mlflow_calls(target):
         from seedrace.tracking.mirror import Mirror
 
-        mirror, began, told = Mirror(store, target), time.monotonic(), -math.inf
+        mirror = Mirror(store, target)
+        began = time.monotonic()
+        told = -math.inf
         while True:
-            write_link(store, link := mirror.catch_up(final=True, seconds=SLICE_SECONDS))
+            link = mirror.catch_up(final=True, seconds=SLICE_SECONDS)
+            write_link(store, link)
+            now = time.monotonic()
             if link.complete:
                 break
-            if lease.stop_requested or lease.lost or (now := time.monotonic()) - began > seconds:
+            if lease.stop_requested or lease.lost or now - began > seconds:
                 note_problem(store, target, f"it lacks {lacking(link)}")
                 break
             if now - told > TELL_SECONDS[1]:
@@ -81,8 +68,10 @@ def current_link(store: Store, target: Target) -> MlflowLink:
     if live_holder(store):
         if not present or not link.run_id:
             raise SeedraceError("The running sweep has not reached this MLflow yet. Try again in a moment.")
-    elif not (present and link.complete) and not (link := _send(store, target, OPENING_SECONDS)).complete:
-        _say(f"MLflow has the ranking metric, and lacks {lacking(link)}. `seedrace sync` sends them.")
+    elif not (present and link.complete):
+        link = _send(store, target, OPENING_SECONDS)
+        if not link.complete:
+            _say(f"MLflow has the ranking metric, and lacks {lacking(link)}. `seedrace sync` sends them.")
     return link
 
 

@@ -1,70 +1,64 @@
-"""Opening an MLflow client, and making or moving an SQLite store."""
+"""An MLflow client that waits out a busy server."""
 
 import logging
-import sqlite3
-import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from seedrace.tracking.target import Target
+from seedrace.tracking.writable import prepare
 
-THROTTLED_PAUSES = (1, 2, 4, 8, 16, 30)
-_ARTIFACT_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-)
+PAUSES = (1, 2, 4, 8, 16, 30)
+"""Seconds before each repeat of a call."""
 
 
 class Client:
-    """An MlflowClient that repeats a call only after a 429, which says that it was not carried out."""
+    """Has MlflowClient's methods, and repeats a call that fails with an error that `may_repeat` accepts."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, uri: str, may_repeat: Callable[[MlflowException], bool]) -> None:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
-        if (database := target.database) and not database.exists():
-            database.parent.mkdir(parents=True, exist_ok=True)
-            _create(database)
-        elif database and database.parent.name == "mlflow":
-            _follow_move(database)
-        self._client = MlflowClient(target.uri, registry_uri=target.uri)
+        self._client = MlflowClient(uri, registry_uri=uri)
+        self._may_repeat = may_repeat
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(_patiently, getattr(self._client, name))
+        return partial(self._call, getattr(self._client, name))
+
+    def all_pages(self, search: str, *arguments: Any, **keywords: Any) -> Iterator[Any]:
+        """Everything that the method named `search` finds."""
+        token = None
+        while True:
+            page = getattr(self, search)(*arguments, **keywords, page_token=token)
+            yield from page
+            token = page.token
+            if not token:
+                return
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        for pause in PAUSES:
+            try:
+                return method(*arguments, **keywords)
+            except MlflowException as error:
+                if not self._may_repeat(error):
+                    raise
+            time.sleep(pause)
+        return method(*arguments, **keywords)
 
 
-def _patiently(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    for pause in THROTTLED_PAUSES:
-        try:
-            return call(*arguments, **keywords)
-        except MlflowException as error:
-            if error.get_http_status_code() != 429:
-                raise
-        time.sleep(pause)
-    return call(*arguments, **keywords)
+def writing_client(target: Target) -> Client:
+    """Only a 429 says for certain that a write was not carried out, so only that is repeated."""
+    prepare(target)
+    return Client(target.uri, lambda error: error.get_http_status_code() == 429)
 
 
-def _create(database: Path) -> None:
-    """Beside its place, since a kill during MLflow's migrations leaves a database that never opens again."""
-    with tempfile.TemporaryDirectory(dir=database.parent) as folder:
-        MlflowClient(f"sqlite:///{(new := Path(folder, 'new.db'))}")
-        if not database.exists():
-            new.rename(database)
+def reading_client(uri: str) -> Client:
+    """For a server or a file store. MLflow writes to a database as it opens it."""
+    return Client(uri, _is_busy)
 
 
-def _follow_move(database: Path) -> None:
-    """MLflow stores absolute paths for artifacts, and has no call to change them when a folder moves."""
-    here = (database.parent / "artifacts").as_uri()
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        query = (
-            "select artifact_location from experiments where artifact_location like 'file:%/mlflow/artifacts'"
-        )
-        for old in {location for (location,) in connection.execute(query)} - {here}:
-            for table, column in _ARTIFACT_COLUMNS:
-                connection.execute(f"update {table} set {column} = replace({column}, ?, ?)", (old, here))
+def _is_busy(error: MlflowException) -> bool:
+    # MLflow has no code for a proxy's 502, and gives it the status of a closed port, which is not waited for.
+    return error.get_http_status_code() in (429, 503, 504) or "error code 502" in error.message

@@ -18,9 +18,12 @@ from dataclasses import astuple
 from importlib import import_module
 from pathlib import Path
 
+from seedrace import offline
+from seedrace.errors import InputError
 from seedrace.results.model import MlflowLink
 from seedrace.results.stored import read_link, write_link
 from seedrace.storage.store import StorageError, Store
+from seedrace.tracking import writable
 from seedrace.tracking.target import Target, client_settings, problem_text
 
 PAUSE_SECONDS = 3
@@ -45,6 +48,7 @@ class SyncProcess:
         self._closed = threading.Event()
 
     def __enter__(self) -> "SyncProcess":
+        _refuse_a_wrong_store(self._target)
         write_link(self._store, MlflowLink(uri=self._target.uri, embedded=self._target.embedded))
         entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries if entry)
@@ -73,16 +77,19 @@ class SyncProcess:
             self._wait(store, say, stops)
         self.__exit__()
         with suppress(StorageError):
-            if not (link := read_link(store)).complete and not link.problem:
+            link = read_link(store)
+            if not link.complete and not link.problem:
                 note_problem(store, self._target, f"it lacked {lacking(link)} when the sweep ended")
 
     def _wait(self, store: Store, say: Callable[[str], None], stops: Callable[[], int]) -> None:
-        stopped, began = stops(), time.monotonic()
-        deadline, tell_at = (
-            began + (STOPPED_SECONDS if stopped else LAST_PASS_SECONDS),
-            began + TELL_SECONDS[0],
-        )
-        while self._supervisor.is_alive() and (now := time.monotonic()) < deadline and stops() == stopped:
+        stopped = stops()
+        began = time.monotonic()
+        deadline = began + (STOPPED_SECONDS if stopped else LAST_PASS_SECONDS)
+        tell_at = began + TELL_SECONDS[0]
+        while self._supervisor.is_alive() and stops() == stopped:
+            now = time.monotonic()
+            if now >= deadline:
+                return
             if now >= tell_at:
                 tell_at = now + TELL_SECONDS[1]
                 say(
@@ -117,8 +124,10 @@ class SyncProcess:
                 note_problem(
                     self._store.without_retries(), self._target, f"its mirror died with status {status}"
                 )
-            last_pass_tries += self._finishing
-            resume_at, pause = time.monotonic() + pause, min(2 * pause, 60)
+            if self._finishing:
+                last_pass_tries += 1
+            resume_at = time.monotonic() + pause
+            pause = min(2 * pause, 60)
             while time.monotonic() < resume_at and not self._finishing and not self._closed.wait(0.1):
                 pass
             with self._lock:
@@ -130,6 +139,16 @@ class SyncProcess:
         assert self._process.stdin
         with suppress(BrokenPipeError, ValueError):  # It has died, and its successor will be told.
             self._process.stdin.write(f"{line}\n".encode())
+
+
+def _refuse_a_wrong_store(target: Target) -> None:
+    try:
+        with offline.variables(client_settings()):
+            writable.check(target)
+    except InputError:
+        raise
+    except Exception:  # A database that is down never holds up a sweep. The mirror checks it again.
+        return
 
 
 def lacking(link: MlflowLink) -> str:
@@ -146,11 +165,15 @@ def follow(store: Store, target: Target, finishing: threading.Event) -> None:
 
     mirror, link = None, None
     while True:
-        final, began, fresh = finishing.is_set(), time.monotonic(), mirror is None
+        final = finishing.is_set()
+        began = time.monotonic()
+        fresh = mirror is None
         try:
             mirror = mirror or Mirror(store, target)
-            if (latest := mirror.catch_up(final=final, seconds=SLICE_SECONDS)) != link:
-                write_link(store, link := latest)
+            latest = mirror.catch_up(final=final, seconds=SLICE_SECONDS)
+            if latest != link:
+                write_link(store, latest)
+            link = latest
         except Exception as error:  # Whatever MLflow, its database or the network may raise.
             mirror = link = None
             with suppress(StorageError):
@@ -162,7 +185,7 @@ def follow(store: Store, target: Target, finishing: threading.Event) -> None:
 
 
 def _import_mlflow(target: Target) -> None:
-    """In two thirds of the time: without pandas, which is optional to it, and with no collections."""
+    """Leaving out pandas, which is optional to MLflow, and garbage collection saves a third of the time."""
     gc.disable()
     sys.modules["pandas"] = None  # type: ignore[assignment]
     import_module("mlflow.store.tracking.sqlalchemy_store" if target.database else "mlflow")

@@ -1,12 +1,12 @@
 """A sweep's nested runs in one MLflow, found again by their tags and so never made twice."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from seedrace.errors import SeedraceError
-from seedrace.tracking.client import Client
+from seedrace.tracking.client import writing_client
 from seedrace.tracking.names import Names, shortened
 from seedrace.tracking.target import Target
 
@@ -29,11 +29,13 @@ class RunTree:
     """Nodes are known by seedrace's ids: `sweep`, `c03`, `c03-s0`."""
 
     def __init__(self, target: Target, sweep_id: str) -> None:
-        self.client = Client(target)
+        self.client = writing_client(target)
         self.experiment_id = self._experiment(target)
         self._sweep_id = sweep_id
         self._param_names = Names()
-        self.nodes = {run.data.tags["seedrace.id"]: _node(run) for run in self._existing()}
+        query = f"tags.`seedrace.sweep` = '{sweep_id}'"
+        existing = self.client.all_pages("search_runs", [self.experiment_id], query)
+        self.nodes = {run.data.tags["seedrace.id"]: _node(run) for run in existing}
 
     def _experiment(self, target: Target) -> str:
         experiment = self.client.get_experiment_by_name(target.experiment)
@@ -46,14 +48,6 @@ class RunTree:
                 f"the experiment '{target.experiment}' was deleted. Restore it, or set tracking.experiment"
             )
         return str(experiment.experiment_id)
-
-    def _existing(self) -> Iterator[Run]:
-        query, token = f"tags.`seedrace.sweep` = '{self._sweep_id}'", None
-        while True:
-            page = self.client.search_runs([self.experiment_id], query, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
 
     def create(self, node_id: str, level: str, name: str, parent: Node | None, time: float) -> Node:
         tags = {"seedrace.sweep": self._sweep_id, "seedrace.id": node_id, "seedrace.level": level}

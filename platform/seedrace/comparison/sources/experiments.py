@@ -4,47 +4,70 @@ from typing import Any
 
 from seedrace.comparison.sources import names
 from seedrace.comparison.sources.runs import STATES, Run, Runs, outcome
+from seedrace.errors import InputError, suggest
 from seedrace.results.formatting import plural
-from seedrace.tracking.experiment import Experiment, MlflowRun
+from seedrace.tracking.readers import LoggedRun, Reader, open_reader
+from seedrace.tracking.target import Target, mlflow_calls
 
 _PARENT = "mlflow.parentRunId"
 
 
 def read_experiment(uri: str, name: str | None, metric: str) -> Runs:
     """`name` may be an experiment's id, or None if there is only one."""
-    experiment = Experiment(uri, name)
-    everything = {run.info.run_id: run for run in experiment.runs()}
-    parents = {run.data.tags.get(_PARENT) for run in everything.values()} & everything.keys()
-    runs = [run for run_id, run in everything.items() if run_id not in parents]
-    logged = {key for run in runs for key in run.data.metrics}
-    key = names.find(metric, logged, f"{experiment.name}: no run has the metric")
+    target = Target(uri, name or "")
+    with mlflow_calls(target), open_reader(target) as reader:
+        experiments = reader.experiments()
+        chosen = _choose(experiments, name)
+        return _read(reader, chosen, experiments[chosen], metric)
+
+
+def _choose(experiments: dict[str, str], wanted: str | None) -> str:
+    if wanted:
+        matches = [key for key, name in experiments.items() if name == wanted]
+        matches = matches or [key for key in experiments if key == wanted]
+    else:
+        matches = [key for key, name in experiments.items() if name != "Default"] or list(experiments)
+    if len(matches) == 1:
+        return matches[0]
+    if wanted and matches:  # Each of MLflow's workspaces has its own names.
+        raise InputError(f"Several experiments are named '{wanted}'. Give one's id: {', '.join(matches)}.")
+    problem = f"MLflow has no experiment '{wanted}'." if wanted else "Name an experiment with --experiment."
+    raise InputError(f"{problem} {suggest(wanted or '', experiments.values())}")
+
+
+def _read(reader: Reader, experiment_id: str, name: str, metric: str) -> Runs:
+    everything = {run.id: run for run in reader.runs(experiment_id)}
+    parents = {run.tags.get(_PARENT) for run in everything.values()} & everything.keys()
+    runs = [run for run in everything.values() if run.id not in parents]
+    logged = {key for run in runs for key in run.metrics}
+    key = names.find(metric, logged, f"{name}: no run has the metric")
     # A run that finished without the metric is another kind of job, but one that failed counts.
-    scored = [run for run in runs if key in run.data.metrics or run.info.status != "FINISHED"]
+    scored = [run for run in runs if key in run.metrics or run.status != "FINISHED"]
     params = [_params(run, everything) for run in scored]
     seed = names.seed_key(params) or "seed"
-    found = Runs(experiment.name, [])
-    found.runs += [_run(experiment, run, key, each, seed) for run, each in zip(scored, params, strict=True)]
+    found = Runs(name, [])
+    found.runs += [_run(reader, run, key, each, seed) for run, each in zip(scored, params, strict=True)]
     if parents:
         found.notes.append(f"Left out {plural(len(parents), 'parent run')}.")
-    if unscored := len(runs) - len(scored):
-        found.notes.append(f"Left out {plural(unscored, 'finished run')} with no {key}.")
+    if len(scored) < len(runs):
+        found.notes.append(f"Left out {plural(len(runs) - len(scored), 'finished run')} with no {key}.")
     return found
 
 
-def _params(run: MlflowRun, everything: dict[str, MlflowRun]) -> dict[str, Any]:
+def _params(run: LoggedRun, everything: dict[str, LoggedRun]) -> dict[str, Any]:
     """A config's params are often logged only on the parent of its seeds."""
-    parent = everything.get(run.data.tags.get(_PARENT, ""))
-    logged = (parent.data.params if parent else {}) | run.data.params
+    parent = everything.get(run.tags.get(_PARENT, ""))
+    logged = (parent.params if parent else {}) | run.params
     return {key: names.param_value(text) for key, text in sorted(logged.items())}
 
 
-def _run(experiment: Experiment, run: MlflowRun, key: str, params: dict[str, Any], seed: str) -> Run:
-    state = STATES.get(run.info.status.lower(), "finished")
-    points = experiment.curve(run.info.run_id, key) if state != "failed" else []
+def _run(reader: Reader, run: LoggedRun, key: str, params: dict[str, Any], seed: str) -> Run:
+    state = STATES.get(run.status.lower(), "finished")
+    points = reader.curve(run.id, key) if state != "failed" else []
     return Run(
-        place=f"{run.info.run_name} ({run.info.run_id[:8]})",
-        params=params or {"name": run.info.run_name},
+        place=f"{run.name} ({run.id[:8]})",
+        params=params or {"name": run.name},
         seed=params.get(seed),
-        spare=run.data.tags.get("seedrace.spare") == "true",
+        spare=run.tags.get("seedrace.spare") == "true",
         **outcome(points, state),
     )

@@ -1,7 +1,6 @@
 """The G1 in Isaac Lab, on its Newton back end. The robot is converted from our MuJoCo model."""
 
 import copy
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +18,7 @@ from seedrace.envs.g1.kinematics import matrix_of, rotation_of
 from seedrace.envs.g1.model import TOUCH_SENSORS, floor_of
 from seedrace.envs.motion.arrays import like
 from seedrace.envs.motion.tensor_physics import TensorPhysics
+from seedrace.scratch import scratch_folder
 
 warp.config.enable_backward = False  # No gradient kernels. It must be set before Isaac Lab is imported.
 
@@ -47,7 +47,7 @@ class IsaacPhysics(TensorPhysics):
         IsaacPhysics._holder = self
         model, device = self._models[0], str(self.qpos.device)
         settings = _simulation_config(model, device)
-        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = self._stack.enter_context(scratch_folder())
         self._stack.enter_context(launch_simulation(settings, {"device": device}))
         simulation = SimulationContext(settings)
         self._stack.callback(simulation.clear_instance)

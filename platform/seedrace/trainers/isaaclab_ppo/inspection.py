@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import BaseModel
 
 from seedrace.errors import InputError, ParamError
+from seedrace.scratch import scratch_folder
 from seedrace.trainers.isaaclab_ppo import networks
 from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
@@ -63,8 +63,8 @@ class _Answer(BaseModel):
 
 
 def inspect_in_child(request: Request) -> list[Facts]:
-    with TemporaryDirectory() as folder:
-        file = Path(folder) / "answer.json"
+    with scratch_folder() as folder:
+        file = folder / "answer.json"
         child = subprocess.run(
             [sys.executable, "-P", "-m", __name__, file],
             input=json.dumps(request.model_dump(), default=str),
