@@ -56,8 +56,8 @@ def older(tmp_path_factory):
     script = "insert into experiments (experiment_id, name, lifecycle_stage) values (1, 'mine', 'active');"
     for score in (10, 11, 20, 21):
         script += f"""
-            insert into runs (run_uuid, status, lifecycle_stage, experiment_id)
-                values ('{score}', 'FINISHED', 'active', 1);
+            insert into runs (run_uuid, status, lifecycle_stage, experiment_id, user_id, start_time)
+                values ('{score}', 'FINISHED', 'active', 1, 'me', 0);
             insert into params
                 values ('rate', '{score // 10}', '{score}'), ('seed', '{score % 10}', '{score}');
         """

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, Row, column, select, table
+from sqlalchemy import Connection, Select, column, select, table
 
 from seedrace import offline
 from seedrace.errors import InputError
@@ -127,7 +127,7 @@ class DatabaseReader:
         rows = self._select("metrics", ["timestamp", "step", "value", "is_nan"], run_uuid=run_id, key=metric)
         return [(step, math.nan if is_nan else value) for _, step, value, is_nan in sorted(rows)]
 
-    def _select(self, name: str, columns: list[str], **equal: object) -> list[Row[Any]]:
+    def _select(self, name: str, columns: list[str], **equal: object) -> list[Any]:
         conditions = [column(key) == value for key, value in equal.items()]
-        query = select(*map(column, columns)).select_from(table(name)).where(*conditions)
+        query: Select[Any] = select(*map(column, columns)).select_from(table(name)).where(*conditions)
         return list(self._connection.execute(query))
