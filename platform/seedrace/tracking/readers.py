@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, Select, column, select, table
+from sqlalchemy import Connection, column, table
 
 from seedrace import offline
 from seedrace.errors import InputError
@@ -129,5 +129,5 @@ class DatabaseReader:
 
     def _select(self, name: str, columns: list[str], **equal: object) -> list[Any]:
         conditions = [column(key) == value for key, value in equal.items()]
-        query: Select[Any] = select(*map(column, columns)).select_from(table(name)).where(*conditions)
+        query = table(name, *map(column, columns)).select().where(*conditions)
         return list(self._connection.execute(query))
