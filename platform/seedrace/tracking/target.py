@@ -93,7 +93,9 @@ def mlflow_calls(target: Target) -> Iterator[None]:
         raise
     except Exception as error:  # Whatever MLflow, its database or the network may raise.
         fix = "Check that it is up, or name another with --uri."
-        if target.embedded and target.database:
+        if isinstance(error, ModuleNotFoundError):
+            fix = f"Install {error.name}."
+        elif target.embedded and target.database:
             fix = f"It is only a view: delete {target.database.parent}, and `seedrace sync` makes it again."
         raise SeedraceError(redact(f"MLflow at {target.uri} failed: {problem_text(error)}. {fix}")) from None
 
