@@ -43,9 +43,8 @@ def test_it_talks_only_to_loopback_and_leaves_no_trace(tmp_path, engine):
     temporary = tmp_path / "too long for the path of a socket"
     temporary.mkdir()
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(temporary), "MARKER": marker}
-    sweep = Sweep(
-        tmp_path, env, trainer="toys:Untidy", seeds=1, params={"sleep": 0.5}, resources={"engine": engine}
-    )
+    sweep = Sweep(tmp_path, env, trainer="toys:Untidy", seeds=1, params={"sleep": 0.5})
+    sweep.change(resources={"engine": engine}, tracking=engine == "tune")  # The mirror is the same for both.
     strace = [
         "strace",
         "-f",

@@ -91,7 +91,8 @@ def test_the_job_on_a_cluster_with_no_workers_gets_gpu_workers_ordered(api, tmp_
         autoscaler = [BIN / "ray", "kuberay-autoscaler", f"--gcs-address={head.address}"]
         autoscaler += [f"--cluster-name={name}", "--cluster-namespace=seedrace"]
         env, log = head.env | {"RAY_ADDRESS": head.address}, tmp_path / "autoscaler.log"
-        sweep = local_entrypoint("job", tmp_path, resources={"workers": 2, "gpu": 1})
+        toy = {"trainer": "toys:Toy", "params": {}, "tracking": False}
+        sweep = local_entrypoint("job", tmp_path, **toy, resources={"workers": 2, "gpu": 1})
 
         def scaled():
             return "Submitting a scale request" in log.read_text() and ordered()

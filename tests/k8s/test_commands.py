@@ -126,11 +126,11 @@ def test_mlflow_keeps_artifacts_on_its_volume(mlflow):
     assert mlflow.ask(path) == (200, {"weight": 3})
 
 
-def new_cluster(folder):
+def new_cluster(folder, *, jobs):
     """One node with the CPUs of a worker pod. It is killed at the end, as when the head is lost."""
     [workers] = find("job-cpu", "RayJob")["spec"]["rayClusterSpec"]["workerGroupSpecs"]
     folder.mkdir()
-    return ray_head(folder, *start_flags(workers), jobs=True)
+    return ray_head(folder, *start_flags(workers), jobs=jobs)
 
 
 def test_a_retry_of_the_job_on_a_new_cluster_resumes_the_sweep(mlflow, tmp_path, monkeypatch):
@@ -159,14 +159,15 @@ def test_a_retry_of_the_job_on_a_new_cluster_resumes_the_sweep(mlflow, tmp_path,
         return any(sweeps.glob("*/runs/*/checkpoints/*")) and run().checkpoint
 
     log = tmp_path / "job.log"
+    # Only the retry goes through `ray job`, since its dashboard is ten more processes.
     with (
-        new_cluster(tmp_path / "first") as head,
-        serve(submit(head), env=head.env, log=log, ready=has_a_checkpoint),
+        new_cluster(tmp_path / "first", jobs=False) as head,
+        serve(command, env=head.env | {"RAY_ADDRESS": head.address}, log=log, ready=has_a_checkpoint),
     ):
         pass
     before = run()
 
-    with new_cluster(tmp_path / "second") as head:
+    with new_cluster(tmp_path / "second", jobs=True) as head:
         retry = subprocess.run(submit(head), env=head.env, capture_output=True, text=True)
     assert retry.returncode == 0, retry.stdout
     result, after = seedrace.load(*sweeps.iterdir()), run()

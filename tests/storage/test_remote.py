@@ -1,6 +1,7 @@
 """Real pyarrow against a stand-in for S3."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -58,11 +59,13 @@ def test_a_runs_files_come_back_with_their_folders(store):
 def test_an_outage_that_outlasts_pyarrows_own_retries_is_waited_out(bucket, store):
     bucket.refusal = 503, "SlowDown"
     store.gives_up = lambda: setattr(bucket, "refusal", None)  # Asked only once pyarrow has given up.
-    store.write("file", b"data")
+    with stand_in_bucket() as busy, ThreadPoolExecutor() as pool:  # Side by side, since both mostly sleep.
+        busy.refusal = 503, "SlowDown"
+        impatient = pool.submit(Store(busy.uri).without_retries().read, "file")
+        store.write("file", b"data")
+        with pytest.raises(StorageError, match="busy or down"):
+            impatient.result()
     assert bucket.objects == {"sweep/file": b"data"} and len(bucket.requests) > 2
-    bucket.refusal = 503, "SlowDown"
-    with pytest.raises(StorageError, match="busy or down"):
-        store.without_retries().read("file")
 
 
 def test_wrong_credentials_are_not_waited_out(bucket, store, monkeypatch):

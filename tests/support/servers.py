@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from seedrace import offline
+from seedrace import offline, processes
 
 BIN = Path(sys.executable).parent
 # The setting that keeps a head on loopback also makes `ray start` refuse to join one. This is the same
@@ -84,10 +85,7 @@ def is_alive(pid):
 
 def kill_tree(pid):
     with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        processes.end([psutil.Process(pid)], signal.SIGKILL, grace=0)
 
 
 @contextmanager

@@ -8,8 +8,11 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from seedrace.results.stored import read_status
+from seedrace.storage.store import Store
+from seedrace.sweeps.mlflow_views import known_target, sync
 from tests.support.servers import free_port, mlflow_server
-from tests.support.sweeping import Sweep, as_json, assert_mirrored, mlflow_runs, seedrace
+from tests.support.sweeping import Sweep, assert_mirrored, mlflow_runs, seedrace
 
 pytestmark = pytest.mark.ray
 
@@ -48,13 +51,14 @@ def relay_to(port):
         relay.shutdown()
 
 
-def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head):
+def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head, new_database):
     port, gate = free_port(), tmp_path / "gate"
+    new_database(tmp_path / "mlflow/server.db")
     with mlflow_server(tmp_path / "mlflow", port) as url, relay_to(port) as relay:
         uri = f"http://me:{PASSWORD}@127.0.0.1:{relay.server_address[1]}"
         sweep = Sweep(
             tmp_path,
-            on_head | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "5"},
+            on_head | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "2"},
             trainer="toys:Untidy",
             iterations=900,
             params={"gate": str(gate), "note": "x" * 7000},
@@ -66,6 +70,7 @@ def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head):
             done = sweep.wait_for(lambda result: result["mlflow"]["problem"])["compute"]["iterations"]
             sweep.wait_for(lambda result: result["compute"]["iterations"] > done + 2)
 
+        store = Store(sweep.out)
         with sweep.started() as driver:
             keeps_training()
             for trouble in ("forgetful", "stalled", "refusing"):
@@ -75,7 +80,7 @@ def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head):
                 keeps_training()
             gate.touch()
             printed = driver.communicate()[0]
-        result = as_json("status", sweep.out)
+        result = read_status(store).model_dump()
         assert (driver.returncode, result["state"]) == (0, "finished")
         assert any("seedrace sync" in warning for warning in result["warnings"])
         assert any("'text' is not a number" in warning for warning in result["warnings"])
@@ -90,7 +95,8 @@ def test_training_goes_on_and_mlflow_catches_up(tmp_path, on_head):
         assert runs["sweep"].info.artifact_uri.startswith("mlflow-artifacts:")
         assert next((tmp_path / "mlflow/artifacts").rglob("report.html")).stat().st_size
 
-    assert_mirrored(result, as_json("sync", sweep.out, "--uri", f"sqlite:///{tmp_path}/empty.db"))
+    empty = known_target(store, new_database(tmp_path / "empty.db"))
+    assert_mirrored(result, sync(store, empty).model_dump())
     written = [*sweep.out.rglob("*"), *(tmp_path / "mlflow/artifacts").rglob("*"), tmp_path / "driver.log"]
     assert not [file for file in written if file.is_file() and PASSWORD.encode() in file.read_bytes()]
     assert PASSWORD.encode() not in printed and b"noise from the trainer" not in printed

@@ -182,6 +182,12 @@ def test_a_sweeps_own_older_store_is_upgraded_with_what_it_holds(older, sweep):
     assert len(MlflowClient(target.uri).search_runs(["1"])) == 4
 
 
+def test_a_sweeps_own_damaged_store_can_be_deleted(sweep):
+    sweep.write("mlflow/mlflow.db", b"damaged")
+    with pytest.raises(SeedraceError, match="only a view: delete"):
+        mlflow_views.sync(sweep, mlflow_views.known_target(sweep))
+
+
 def test_the_artifacts_of_a_users_store_stay_where_they_are(new_database, tmp_path):
     target = Target(new_database(tmp_path / "mlflow/mlflow.db"), "demo")
     experiment = MlflowClient(target.uri).create_experiment("mine", "file:///mnt/mlflow/artifacts")

@@ -4,8 +4,10 @@ The token is the first part of every path. A cookie would not do: a browser send
 every port there, and so to the servers of the machine's other users.
 """
 
+import logging
 import secrets
 import socket
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -36,8 +38,10 @@ def serve(target: Target, port: int | None, announce: Callable[[str], None]) -> 
     }
     with _listen(port) as listener, mlflow_calls(target), offline.variables(settings):
         prepare(target)
-        from mlflow.server.fastapi_app import app
-
+        with warnings.catch_warnings(action="ignore"):
+            from mlflow.server.fastapi_app import app
+        # Its pages try features that a local store lacks, and each try would be printed as an error.
+        logging.getLogger("mlflow").setLevel(logging.CRITICAL)
         token = secrets.token_hex(16)
         config = uvicorn.Config(
             guarded(app, token),

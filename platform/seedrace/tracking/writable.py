@@ -1,5 +1,6 @@
 """Making sure that a store can be written to as it is. Only a sweep's own store is ever upgraded."""
 
+import functools
 import logging
 import os
 import shlex
@@ -9,7 +10,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from seedrace.errors import InputError
+from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
 from seedrace.scratch import scratch_folder
 from seedrace.tracking.target import Target
@@ -27,12 +28,23 @@ def prepare(target: Target) -> None:
     if file and not file.exists():
         _migrate(file)
     elif file and target.embedded:
-        _, *older = _revisions()
-        if _revision(target) in (None, *older):
-            _migrate(file)
-        _follow_move(file)
+        _prepare_own(target, file)
     else:
         check(target)
+
+
+def _prepare_own(target: Target, file: Path) -> None:
+    advice = f"It is only a view: delete {file.parent}, and `seedrace sync` makes it again."
+    try:
+        found = _revision(target)
+    except InputError:
+        raise SeedraceError(f"{file} is damaged. {advice}") from None
+    current, *older = _revisions()
+    if found is None or found in older:
+        _migrate(file)
+    elif found != current:
+        raise SeedraceError(f"{file} was written by a newer MLflow. {advice} Or upgrade MLflow.")
+    _follow_move(file)
 
 
 def check(target: Target) -> None:
@@ -69,6 +81,7 @@ def _revision(target: Target) -> str | None:
         return database.schema_revision(connection, target)
 
 
+@functools.cache
 def _revisions() -> list[str]:
     """Every schema revision that the installed MLflow knows, newest first."""
     import mlflow.store.db_migrations

@@ -34,7 +34,8 @@ def _rendered(folder):
 
 def render(*overlays):
     """Each is a name in k8s/, or a path."""
-    return [resource for overlay in overlays for resource in yaml.safe_load_all(_rendered(K8S / overlay))]
+    texts = [_rendered(K8S / overlay) for overlay in overlays]
+    return [resource for text in texts for resource in yaml.load_all(text, yaml.CSafeLoader)]
 
 
 def find(overlay, kind, name=None):
@@ -107,5 +108,6 @@ def local_entrypoint(overlay, folder, **changes):
         path.mkdir(exist_ok=True)
     sweep = yaml.safe_load(find(overlay, "ConfigMap")["data"]["sweep.yaml"])
     (volumes["/sweep"] / "sweep.yaml").write_text(yaml.dump(sweep | changes))
+    shutil.copy(PROJECT / "tests/support/user/toys.py", volumes["/sweep"])
     command = shlex.split(find(overlay, "RayJob")["spec"]["entrypoint"])
     return [re.sub(r"(?<![^=])/\w+", lambda path: str(volumes[path[0]]), word) for word in command]
