@@ -87,7 +87,7 @@ def test_a_killed_driver_takes_its_processes_along_and_the_next_start_its_scratc
     temporary = tmp_path / "tmp"
     temporary.mkdir()
     env = os.environ | {"MARKER": marker, "TMPDIR": str(temporary)}
-    sweep = Sweep(tmp_path, env, iterations=10**6, seeds=1, params={"sleep": 0.1})
+    sweep = Sweep(tmp_path, env, iterations=10**6, seeds=1, params={"sleep": 0.1}, tracking=True)
     with sweep.started() as driver:
         sweep.wait_for(lambda result: result["compute"]["iterations"])
         assert len(processes_with(marker)) > 3

@@ -11,8 +11,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import seedrace as api
-from tests.support.servers import free_port
-from tests.support.servers import answers, wait_until
+from tests.support.servers import answers, free_port, wait_until
 from tests.support.sweeping import SEEDRACE, Sweep, as_json, assert_mirrored, mlflow_runs, runs_of, seedrace
 
 pytestmark = [pytest.mark.ray, pytest.mark.xdist_group("whole sweep")]

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from seedrace.race.events import Judged, Noted, PutOut, Reported, Saved
 from seedrace.race.runs import Run
 from seedrace.race.state import SweepState
 from seedrace.redaction import redact
+from seedrace.scratch import scratch_folder
 from seedrace.storage import checkpoints
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import JournalReader
@@ -83,9 +83,9 @@ class EarlierSweep:
         elif source.local:
             _put(source.local / path, target, to)
         else:
-            with tempfile.TemporaryDirectory(prefix="seedrace-") as staging:
-                source.download(path, Path(staging, "file"))
-                _put(Path(staging, "file"), target, to)
+            with scratch_folder() as staging:
+                source.download(path, staging / "file")
+                _put(staging / "file", target, to)
 
 
 def _put(file: Path, store: Store, path: str) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from seedrace.execution.messages import Job
 from seedrace.execution.slots import MAX_PENDING, Slots
 from seedrace.execution.stretch import CLOSE_SECONDS
 from seedrace.execution.worker import unreachable
+from seedrace.scratch import scratch_folder
 from seedrace.storage.store import Store
 from seedrace.tune.channel import Channel
 from seedrace.tune.race_trainable import RaceTrainable
@@ -89,7 +89,7 @@ class TuneLauncher:
     def _fit(self, callbacks: Sequence[tune.Callback]) -> None:
         searcher, store = RaceSearcher(self._controller, self._slots), self._store
         with (
-            tempfile.TemporaryDirectory(prefix="seedrace-") as scratch,
+            scratch_folder() as scratch,
             offline.variables(_TUNE_SETTINGS),
             ray_internals.tune_for_a_race(),
         ):
@@ -104,7 +104,7 @@ class TuneLauncher:
                 ),
                 run_config=tune.RunConfig(
                     name=time.strftime("%Y-%m-%d_%H-%M-%S"),
-                    storage_path=kept if callbacks else scratch,
+                    storage_path=kept if callbacks else str(scratch),
                     callbacks=[RaceCallback(self._scheduler, self._turn), *callbacks],
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

@@ -1,6 +1,5 @@
 """A trainer as the `train_loop_per_worker` of a Ray Train trainer."""
 
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from pyarrow.fs import LocalFileSystem
 from seedrace.cluster.connection import held_gpu_ids
 from seedrace.cluster.gpu import open_device
 from seedrace.execution.process_state import limit_threads
+from seedrace.scratch import scratch_folder
 from seedrace.trainers.run import TrainerRun, checkpoint_interval
 from seedrace.tune import recipe
 from seedrace.tune.recipe import Recipe
@@ -53,7 +53,7 @@ def _build(made: Recipe, config: dict[str, Any], stack: ExitStack) -> TrainerRun
         folder = Path(storage.experiment_fs_path, "files")
         folder.mkdir(parents=True, exist_ok=True)
     else:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seedrace-")))
+        folder = stack.enter_context(scratch_folder())
     cpus = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
     with ExitStack() as download:
         run = made.build(
@@ -84,8 +84,8 @@ def _train(run: TrainerRun, checkpoint_every: float | None) -> None:
             continue
         result, latest = result_of(latest, run.iteration, done=done), {}
         if saves and run.can_save:
-            with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
-                recipe.save(run, _OWNER, Path(folder))
+            with scratch_folder() as folder:
+                recipe.save(run, _OWNER, folder)
                 seconds = time.monotonic() - now
                 ray.train.report(result, ray.train.Checkpoint.from_directory(folder))
         else:

@@ -5,7 +5,6 @@ channel instead, and every rank returns from its loop.
 """
 
 import os
-import tempfile
 from collections import deque
 from collections.abc import Callable
 from concurrent import futures
@@ -27,6 +26,7 @@ from seedrace.execution.messages import Fatal, Message, Retry, Task
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import prepare_worker
 from seedrace.race.events import Noted, Reported
+from seedrace.scratch import scratch_folder
 from seedrace.trainers.parallel import gather
 from seedrace.tune.channel import POLL_SECONDS
 from seedrace.tune.race_trainable import Assignment, RaceTrainable, StretchLike
@@ -85,8 +85,8 @@ class TrainStretch:
 
 
 def _fit(assignment: Assignment, trial: str) -> None:
-    with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
-        _trainer(assignment, trial, folder).fit()
+    with scratch_folder() as folder:
+        _trainer(assignment, trial, str(folder)).fit()
 
 
 def _trainer(assignment: Assignment, trial: str, folder: str) -> TorchTrainer:
