@@ -19,8 +19,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from seedrace import RunContext
 from seedrace.config.loading import load_sweep
+from seedrace.trainers.command.curve import Curve
 from seedrace.trainers.command.logs import Logs
-from seedrace.trainers.command.slices import Slices
 from seedrace.trainers.registry import trainer_of
 
 EXAMPLE = Path(__file__).parents[1] / "tune_configs/own_script.yaml"
@@ -70,7 +70,7 @@ def reading(points: int) -> float:
     """CPU seconds to read and slice a file of ten tags that grows in 100 parts."""
     steps, spent = points // 10, 0.0
     with tempfile.TemporaryDirectory() as folder, Path(folder, "events.out.tfevents.0").open("wb") as file:
-        logs, slices, writer = Logs(Path(folder), "tag0"), Slices(steps, 50, "tag0"), RecordWriter(file)
+        logs, curve, writer = Logs(Path(folder), "tag0"), Curve("tag0", steps, 50), RecordWriter(file)
         for step in range(1, steps + 1):
             for tag in range(10):
                 value = {"tag": f"tag{tag}", "simple_value": step}
@@ -78,11 +78,11 @@ def reading(points: int) -> float:
             if step % (steps // 100) == 0:
                 file.flush()
                 began = time.process_time()
-                slices.add(logs.read(last=step == steps))
-                while slices.is_complete():
-                    slices.take()
+                curve.add(logs.read(last=step == steps))
+                while curve.slices.is_complete():
+                    curve.slices.take()
                 spent += time.process_time() - began
-    assert slices.take()["tag9"] == steps - (steps / 50 - 1) / 2
+    assert curve.slices.take()["tag9"] == steps - (steps / 50 - 1) / 2
     return spent
 
 

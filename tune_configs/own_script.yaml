@@ -7,3 +7,4 @@ mode: max
 search:
   learning-rate: {loguniform: [1e-4, 1]}
   gamma: {logit: [0.8, 0.999]}
+resources: {gpu: 0}

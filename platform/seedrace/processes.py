@@ -1,7 +1,8 @@
-"""Finding and ending a tree of processes."""
+"""Finding and ending a tree of processes, and a port for one to listen on."""
 
 import os
 import signal
+import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -63,6 +64,12 @@ def end(
         left = tree(left)  # With any child that was started during the grace.
         if time.monotonic() >= kill_at:
             _send(left, signal.SIGKILL)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:

@@ -27,6 +27,8 @@ from tests.support.sweeping import Sweep, as_json, assert_mirrored, runs_of, see
 
 pytestmark = pytest.mark.ray
 
+DECLARED = "toys:OnDeclaredGpu"
+
 
 def most_at_once(lines):
     return max(sum(other["began"] <= line["began"] < other["ended"] for other in lines) for line in lines)
@@ -71,7 +73,13 @@ def test_a_request_that_is_cancelled_as_ray_places_it_holds_nothing(on_head):
 def test_half_a_gpu_packs_two_runs_on_each_card(tmp_path, on_head):
     gate = tmp_path / "gate"
     sweep = Sweep(
-        tmp_path, on_head, iterations=600, seeds=6, params={"gate": str(gate)}, resources={"gpu": 0.5}
+        tmp_path,
+        on_head,
+        trainer=DECLARED,
+        iterations=600,
+        seeds=6,
+        params={"gate": str(gate)},
+        resources={"gpu": 0.5},
     )
     with sweep.started() as driver:
         sweep.wait_for(lambda result: sum(run["iterations"] > 6 for run in running(result)) == 4)
@@ -92,6 +100,24 @@ def test_a_request_that_can_never_be_met_says_so(tmp_path, on_head):
     assert "1 CPU, 4 GPU" in error and "(8 CPU, 2 GPU)" in error
 
 
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="the declared GPUs are real")
+def test_a_gpu_that_torch_cannot_see_stops_the_sweep(tmp_path, on_head):
+    sweep = Sweep(tmp_path, on_head, seeds=1, resources={"gpu": 1})
+    assert "Ray assigned GPU" in sweep.run(status=1)["error"]
+    assert not sweep.trace_file.exists()
+
+
+def test_a_command_is_asked_whether_it_takes_a_gpu_and_with_0_sees_none(tmp_path, on_head):
+    script = """printf '{"step": 1, "hidden": %s}' $([ "${CUDA_VISIBLE_DEVICES-all}" ]; echo $?)"""
+    (tmp_path / "train.sh").write_text(script)
+    keys = {"command": "sh ./train.sh {seed}", "steps": 1, "metric": "hidden", "mode": "max", "seeds": 1}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(keys | {"tracking": False}))
+    refused = as_json("run", "sweep.yaml", cwd=tmp_path, env=on_head, status=2)
+    assert "does not say whether its runs train on one" in refused["error"]
+    result = as_json("run", "sweep.yaml", "--set", "resources.gpu=0", cwd=tmp_path, env=on_head)
+    assert result["configs"][0]["score"] == 1
+
+
 def test_a_run_waits_for_memory_that_another_process_holds(tmp_path, head, on_head):
     taken = tmp_path / "taken"
     taken.write_text("20")
@@ -102,7 +128,7 @@ def test_a_run_waits_for_memory_that_another_process_holds(tmp_path, head, on_he
         head, tmp_path / "node.log", "--num-cpus=4", "--num-gpus=2", "--labels=cards=real", prefix=faked
     ):
         asked = {"gpu_memory": "8GiB", "labels": {"cards": "real"}}
-        sweep = Sweep(tmp_path, on_head, seeds=1, resources=asked)
+        sweep = Sweep(tmp_path, on_head, trainer=DECLARED, seeds=1, resources=asked)
         with sweep.started() as driver:
             sweep.wait_for(lambda result: runs_of(result)["c00-s0"]["activity"])
             assert "8.5 GiB needed, 3.5 GiB free" in seedrace("status", sweep.out).stdout
@@ -377,5 +403,6 @@ def test_an_autoscaler_brings_up_a_node_that_the_cluster_lacks(tmp_path):
     with ray_head(
         tmp_path, "--num-cpus=0", f"--autoscaling-config={tmp_path}/cluster.yaml", port=port, **fake
     ) as head:
-        sweep = Sweep(tmp_path, head.env | {"RAY_ADDRESS": head.address}, seeds=1, resources={"gpu": 1})
+        env = head.env | {"RAY_ADDRESS": head.address}
+        sweep = Sweep(tmp_path, env, trainer=DECLARED, seeds=1, resources={"gpu": 1})
         assert "GPU 0" in runs_of(sweep.run())["c00-s0"]["device"]

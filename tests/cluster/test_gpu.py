@@ -1,5 +1,6 @@
 """NVML and CUDA's start, against stand-ins."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -69,3 +70,31 @@ def test_a_card_that_torch_cannot_use_is_named_with_the_way_out(cuda, error):
     with pytest.raises(SeedraceError, match=r"under driver 535.104: .* 'resources: \{gpu: 0\}'") as raised:
         gpu.open_device("1")
     assert torch.__version__ in str(raised.value) and error.rstrip(".") in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("gpu_id", "cause"), [("1", "Install a CUDA build"), ("7", "finds a card behind it")]
+)
+def test_a_card_that_torch_cannot_see_is_an_error(monkeypatch, gpu_id, cause):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(SeedraceError, match=cause):
+        gpu.open_device(gpu_id)
+
+
+def test_memory_that_cannot_be_told_from_other_processes_is_left_out(monkeypatch):
+    monkeypatch.setenv("FAKE_HOST_PID", "4000000")
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    assert gpu.Card.find("1").metrics() == {"gpu/card_memory_gib": 1, "gpu/utilization": 55}
+
+
+@pytest.mark.parametrize(
+    ("gpu_ids", "shared", "expected"),
+    [([], True, ["", None, None]), (["1"], False, ["1", None, None]), (["1"], True, ["1", "false", "true"])],
+)
+def test_a_worker_sees_only_its_own_card_and_takes_a_shared_one_as_needed(
+    monkeypatch, gpu_ids, shared, expected
+):
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": "1"})
+    gpu.set_gpu_variables(gpu_ids, shared=shared)
+    names = ("CUDA_VISIBLE_DEVICES", "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH")
+    assert [os.environ.get(name) for name in names] == expected

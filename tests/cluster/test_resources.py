@@ -1,6 +1,6 @@
 import pytest
 
-from seedrace.cluster.resources import CARD_LABEL, NODE_LABEL, Node, capacity, refusal, warning
+from seedrace.cluster.resources import CARD_LABEL, NODE_LABEL, Node, capacity, gpu_question, refusal, warning
 from seedrace.config.sweep import Resources
 
 GIB = 2**30
@@ -97,3 +97,11 @@ def test_a_gpu_that_was_not_asked_for_and_makes_the_sweep_serial_is_warned_of():
     nodes = [node("a", 1, cpus=32)]
     assert "1 can train at once, against 32" in warning(Resources(), True, nodes)
     assert warning(Resources(gpu=1), True, nodes) is warning(Resources(), False, nodes) is None
+
+
+def test_only_a_sweep_that_could_have_a_gpu_and_does_not_say_is_asked():
+    nodes = [node("a", gpus=1)]
+    assert "'resources: {gpu: 1}'" in gpu_question(Resources(), nodes)
+    for said in ({"gpu": 0}, {"gpu": 0.5}, {"gpu_memory": "1GiB"}, {"labels": {"pool": "cpu"}}):
+        assert gpu_question(Resources(**said), nodes) is None
+    assert gpu_question(Resources(), [node("a", gpus=0)]) is None

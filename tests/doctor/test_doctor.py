@@ -28,10 +28,10 @@ def test_a_machine_with_no_gpu_passes_and_nothing_is_left(tmp_path):
 
 def test_declared_gpus_fail_a_sweep_that_asks_for_one_and_so_does_a_closed_mlflow(tmp_path, on_head):
     tracking = {"uri": f"http://me:hunter2@127.0.0.1:{free_port()}"}
-    sweep = Sweep(tmp_path, resources={"gpu": 1}, params={"fault": "raise"}, tracking=tracking)
+    sweep = Sweep(tmp_path, resources={"gpu": 1}, tracking=tracking)
     done = seedrace("doctor", sweep.file, "--json", env=on_head, cwd=tmp_path, status=1)
     assert failed(json.loads(done.stdout)) == ["gpu 0", "gpu 1", "trainer", "mlflow"]
-    assert "the robot fell over (toys.py:" in done.stdout
+    assert done.stdout.count("finds a card behind it") == 3
     assert "hunter2" not in done.stdout + done.stderr
 
 

@@ -76,5 +76,5 @@ def test_a_card_that_cuda_cannot_use_fails_with_the_reason(cards, monkeypatch):
     old, unseen, absent = gpus.check_kernels("node", ["1", "2", "7"])
     assert [check.ok for check in (old, unseen, absent)] == [False] * 3
     assert "driver 535.104" in old.detail and "too old" in old.detail
-    assert "does not see this card" in unseen.detail
+    assert "does not see it" in unseen.detail
     assert "finds a card behind it" in absent.detail

@@ -6,6 +6,7 @@ import pytest
 from seedrace import RunContext, SeedraceError
 from seedrace.cluster.gpu import GIB
 from seedrace.doctor import trial
+from seedrace.doctor.checks import describe
 from seedrace.trainers.registry import find_trainer
 
 
@@ -77,3 +78,9 @@ def test_an_empty_checkpoint_and_a_missing_metric_fail(clock):
         measured(type("Empty", (Timed,), {"save": lambda self, folder: None}), clock)
     with pytest.raises(SeedraceError, match="Did you mean 'reward'"):
         measured(Timed, clock, iterations=3, metric="rewards")
+
+
+def test_a_trainers_error_is_described_with_its_place():
+    with pytest.raises(ValueError) as raised:
+        raise ValueError("the robot fell over")
+    assert "the robot fell over (test_trial.py:" in describe(raised.value)

@@ -5,6 +5,7 @@ import pytest
 
 from seedrace import RunContext, SeedraceError
 from seedrace.trainers.registry import find_trainer
+from tests.support.sessions import InProcess
 
 
 @pytest.fixture
@@ -68,6 +69,39 @@ def test_a_function_that_goes_on_reporting_is_ended_with_a_warning(build, said):
     trainer = build(endless, iterations=2)
     assert [trainer.step(), trainer.step()] == [{"score": 0}, {"score": 1}]
     assert "reports more than 2 times" in said[0].text
+
+
+def test_a_function_that_reports_a_little_more_gets_to_save(build, said, tmp_path):
+    def train(params, run):
+        for index in range(run.iterations + 1):
+            yield {"score": index}
+        (run.folder / "model").touch()
+
+    trainer = build(train, iterations=2)
+    assert [trainer.step(), trainer.step()] == [{"score": 0}, {"score": 1}]
+    assert (tmp_path / "model").exists() and "the rest are not scored" in said[0].text
+
+
+@pytest.mark.parametrize(
+    ("reported", "state"),
+    [
+        (range(1, 13), "failed"),
+        (range(1, 17), "failed"),
+        (range(1, 20), "finished"),
+        ((1, 6, 11, 16), "finished"),
+    ],
+)
+@pytest.mark.parametrize("otherwise", [{}, {"score": None}])
+def test_a_metric_that_stops_part_way_gives_no_score(tmp_path, reported, state, otherwise):
+    def train(params, run):
+        for iteration in range(1, 21):
+            yield {"score": 1} if iteration in reported else otherwise
+
+    session = InProcess(tmp_path, trainer=train, iterations=20, seeds=1, metric="score", mode="max")
+    (run,) = session.run().configs[0].runs
+    assert run.state == state
+    if state == "failed":
+        assert f"score had no value after iteration {reported[-1]} of 20" in run.failure
 
 
 def test_a_function_that_returns_early_is_told_its_length(build):

@@ -1,6 +1,7 @@
 """The real cards behind Ray's bookkeeping, through NVML. A GPU that is only declared has no card."""
 
 import os
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -59,7 +60,9 @@ class Card:
     def metrics(self) -> dict[str, float]:
         readings = {}
         if memory := self._memory():
-            readings = {"gpu/card_memory_gib": memory.used / GIB, "gpu/memory_gib": self._own_bytes() / GIB}
+            readings["gpu/card_memory_gib"] = memory.used / GIB
+        if own := self._own_bytes():  # In a container, NVML does not tell which processes are a command's.
+            readings["gpu/memory_gib"] = own / GIB
         with suppress(pynvml.NVMLError):
             readings["gpu/utilization"] = float(pynvml.nvmlDeviceGetUtilizationRates(self.handle).gpu)
         return readings
@@ -94,18 +97,25 @@ class Card:
         return torch.cuda.memory_reserved() + CONTEXT_BYTES if torch and torch.cuda.is_initialized() else 0
 
 
-def open_device(gpu_id: str, cap_bytes: int | None = None) -> tuple[str, Card | None]:
-    """(torch's name for the GPU that Ray assigned, its card). The CPU, if there is no card or no CUDA build.
+def set_gpu_variables(gpu_ids: Sequence[str], *, shared: bool) -> None:
+    """For a worker and its children. Call it before the trainer is imported, which may start CUDA."""
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    if not gpu_ids:  # Ray leaves every card visible to a worker that asked for none.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif shared:  # By default JAX takes three quarters of the card at once, and TensorFlow all of it.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
-    Raises SeedraceError if torch should be able to use the card, and cannot.
-    """
+
+def open_device(gpu_id: str, cap_bytes: int | None = None) -> tuple[str, Card | None]:
+    """(torch's name for the GPU that Ray assigned, its card). Raises SeedraceError if torch cannot use it."""
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # NVML's order.
     import torch
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     index, card = visible.index(gpu_id) if gpu_id in visible else 0, Card.find(gpu_id)
     if index >= torch.cuda.device_count():
-        return "cpu", card
+        raise SeedraceError(_unseen(gpu_id, card))
     before = card.processes() if card else {}
     try:
         # device_count() asks NVML, which sees the card under any driver. Only a kernel shows that it works.
@@ -123,6 +133,24 @@ def open_device(gpu_id: str, cap_bytes: int | None = None) -> tuple[str, Card | 
         candidates = now - before.keys() or now
         card.host_pid = next(iter(candidates)) if len(candidates) == 1 and os.getpid() not in now else None
     return f"cuda:{index}", card
+
+
+def _unseen(gpu_id: str, card: Card | None) -> str:
+    import torch
+
+    if card:
+        cause = (
+            f"torch {torch.__version__} does not see it. Install a CUDA build of torch, "
+            "or set own_process = True on a trainer that does not use torch"
+        )
+    else:
+        cause = (
+            "neither torch nor NVML finds a card behind it. Make nvidia-smi work, or lower Ray's --num-gpus"
+        )
+    return (
+        f"Ray assigned GPU {gpu_id} on {socket.gethostname()}, and {cause}. "
+        "To stay on the CPU, write 'resources: {gpu: 0}'."
+    )
 
 
 def _unusable(gpu_id: str, error: RuntimeError) -> str:

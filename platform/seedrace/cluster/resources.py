@@ -173,6 +173,18 @@ def refusal(asked: Resources, uses_gpu: bool, nodes: Sequence[Node]) -> str:
     )
 
 
+def gpu_question(asked: Resources, nodes: Sequence[Node]) -> str | None:
+    """For runs that may need a GPU, if they could have one and the sweep does not say whether they should."""
+    if asked.gpu is not None or asked.gpu_memory or asked.accelerator:
+        return None
+    if not _plain(asked, True, nodes).gpu:
+        return None
+    return (
+        "There is a GPU here, and the sweep does not say whether its runs train on one. "
+        "Write 'resources: {gpu: 1}', a fraction such as 0.25 to share a card, or 0 to stay on the CPU."
+    )
+
+
 def warning(asked: Resources, uses_gpu: bool, nodes: Sequence[Node]) -> str | None:
     """If a GPU that the sweep did not ask for leaves most of the cluster idle."""
     if asked.gpu is not None or asked.gpu_memory or asked.accelerator:

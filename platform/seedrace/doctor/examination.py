@@ -75,7 +75,7 @@ class Doctor:
                 return
             sweep = planned.sweep
             first = sweep.params_at(planned.configs[sweep.rules.order[0]] | sweep.tasks[0])
-            trial = SweepTrial(cluster, sweep, planned.file.base, first)
+            trial = SweepTrial(cluster, sweep, planned.file.base, first, may_need_gpu=planned.may_need_gpu)
             yield from check_nodes(cluster, nodes, trial.needs, versions, scratch)
             yield from trial.check(nodes)
         runs, budget = planned.estimate["runs"], sweep.rules.budget

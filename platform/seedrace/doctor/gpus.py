@@ -30,15 +30,9 @@ def check_nvml(node: str, gpu_ids: Sequence[str]) -> Check:
 
 
 def _multiply(gpu_id: str) -> str:
-    device, card = open_device(gpu_id)
+    device, _ = open_device(gpu_id)
     import torch
 
-    if device == "cpu":
-        raise SeedraceError(
-            f"torch {torch.__version__} does not see this card."
-            if card
-            else "Ray offers this GPU, and neither torch nor NVML finds a card behind it."
-        )
     ones = torch.ones(64, 64, device=device)
     if (total := (ones @ ones).sum().item()) != 64**3:
         raise SeedraceError(f"A matrix product gave {total}, and should give {64**3}.")

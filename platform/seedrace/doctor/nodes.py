@@ -11,6 +11,7 @@ from seedrace.cluster.ray_internals import node_gpu_ids
 from seedrace.doctor import gpus, ranks, software
 from seedrace.doctor.checks import Check
 from seedrace.doctor.folder import Scratch
+from seedrace.processes import free_port
 
 CHECK_SECONDS = 180
 _NODE_FIX = "Install the same seedrace on every node, and look in that node's Ray logs for a crash."
@@ -84,7 +85,7 @@ def _check_ranks(cluster: Cluster, places: Sequence[tuple[Host, str | None]]) ->
     with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
         rendezvous = f"file://{folder}/ranks"
         if not cluster.embedded:
-            (port,) = call_all(cluster, [Call(first, ranks.free_port)], CHECK_SECONDS)
+            (port,) = call_all(cluster, [Call(first, free_port)], CHECK_SECONDS)
             if isinstance(port, Lost):
                 yield lost(ranks.NAME, first, port, _NODE_FIX)
                 return

@@ -1,7 +1,6 @@
 """An all-reduce between ranks, as data-parallel runs make at every update."""
 
 import os
-import socket
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -21,12 +20,6 @@ class Group:
     size: int
     rendezvous: str
     """tcp://HOST:PORT, or file://PATH for ranks that must stay on loopback."""
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def check_all_reduce(node: str, group: Group, rank: int, gpu_id: str | None) -> Check:

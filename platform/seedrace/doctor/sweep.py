@@ -7,7 +7,7 @@ from typing import Any
 
 from seedrace.cluster import resources
 from seedrace.cluster.connection import Cluster, held_gpu_ids
-from seedrace.cluster.gpu import Card, open_device
+from seedrace.cluster.gpu import set_gpu_variables
 from seedrace.cluster.node_calls import Call, Host, Lost, call_all
 from seedrace.config.keys import leaves
 from seedrace.config.sweep import Sweep
@@ -16,7 +16,7 @@ from seedrace.doctor.nodes import Needs, lost
 from seedrace.doctor.trial import Measurements, measure
 from seedrace.execution import process_tree
 from seedrace.execution.messages import Job
-from seedrace.execution.worker import enter_working_directory
+from seedrace.execution.worker import device_for, enter_working_directory
 from seedrace.results.formatting import number, plural, size
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
@@ -28,13 +28,16 @@ _BUSY_FIX = "Try again when the node has room for a run."
 
 
 class SweepTrial:
-    def __init__(self, cluster: Cluster, sweep: Sweep, base: Path, params: dict[str, Any]) -> None:
+    def __init__(
+        self, cluster: Cluster, sweep: Sweep, base: Path, params: dict[str, Any], *, may_need_gpu: bool
+    ) -> None:
         """`params` are those of the config that is tried."""
         self._cluster, self._sweep, self._params = cluster, sweep, params
         self._job = Job(sweep, out="", base=str(base), cwd=str(cluster.cwd))
         self._trainer, self._nodes = trainer_of(sweep, base), cluster.nodes(measure_cards=True)
         self._uses_gpu = getattr(self._trainer, "uses_gpu", False)
         self._capacity = resources.capacity(sweep.resources, self._uses_gpu, self._nodes)
+        self._question = resources.gpu_question(sweep.resources, self._nodes) if may_need_gpu else None
         self.measurements: dict[str, Measurements] = {}
         """By node."""
 
@@ -80,6 +83,8 @@ class SweepTrial:
             refusal = resources.refusal(self._sweep.resources, self._uses_gpu, self._nodes)
             fix = "Lower 'resources', or give --address a cluster that has them."
             return Check("resources", node, False, refusal, fix)
+        if self._question:
+            return Check("resources", node, False, "'run' would refuse to start.", self._question)
         fitting = "; ".join(
             f"{plural(runs, 'run')} at once, of {each}" for each, runs in self._capacity.items()
         )
@@ -120,12 +125,10 @@ def _try_on_node(job: Job, params: dict[str, Any]) -> Measurements | str:
     process_tree.start_reaper()
     try:
         sweep, base, gpu_ids = job.sweep, enter_working_directory(job), held_gpu_ids()
+        # With no cap and no memory taken in advance, to find what it really needs.
+        set_gpu_variables(gpu_ids, shared=True)
         trainer_class = trainer_of(sweep, base)
-        device, card = "cpu", None
-        if gpu_ids and getattr(trainer_class, "own_process", False):
-            device, card = "cuda:0", Card.find(gpu_ids[0])
-        elif gpu_ids:
-            device, card = open_device(gpu_ids[0])  # With no cap, to find what it really takes.
+        device, card = device_for(trainer_class, gpu_ids, cap_bytes=None)
         context = RunContext(
             seed=sweep.rules.seeds[0],
             iterations=sweep.iterations,

@@ -342,6 +342,8 @@ class Controller:
             self._start(attempt, Started(run.key, run.iteration, time.time(), "unknown"))
         if released.state == "finished" and not run.has_values:
             released = self._without_score(run, released)
+        elif released.state == "finished":
+            released = failures.if_metric_stopped(released, run, self.state.metric)
         attempt.released = True
         self._journal.add(released)
         self._decide()

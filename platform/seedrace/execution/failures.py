@@ -3,13 +3,15 @@
 import re
 import traceback
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from seedrace.errors import Diverged, SeedraceError
-from seedrace.race.events import Failure
+from seedrace.race.events import Failure, Released
 from seedrace.race.runs import BROKEN, Run
 from seedrace.race.state import SweepState
 from seedrace.redaction import redact
+from seedrace.trainers.command.curve import stops_early
 from seedrace.trainers.run import storable
 
 WATCHED_RUNS = 64
@@ -51,6 +53,19 @@ def never_finite(metric: str) -> Failure:
 
 def no_score(metric: str) -> Failure:
     return Failure("no score", f"it never reported {metric}", "Check 'metric', or train longer.")
+
+
+def if_metric_stopped(finished: Released, run: Run, metric: str) -> Released:
+    """`finished`, or a failure in its place if the run would be scored on its early values."""
+    iterations = (run.curve if run.curve.values else run.warm_up).iterations
+    if not stops_early(iterations, run.iteration):
+        return finished
+    failure = Failure(
+        "no score",
+        f"{metric} had no value after iteration {iterations[-1]} of {run.iteration}",
+        "Report it until the end of training. If None stands for NaN, the run diverged.",
+    )
+    return replace(finished, state="failed", failure=failure)
 
 
 def timed_out(seconds: float) -> Failure:

@@ -134,8 +134,6 @@ class Stretch:
     def _build(self, files: Path) -> TrainerRun:
         worker = self._worker
         self._start()
-        if worker.gpu_share and worker.device == "cpu":
-            self._warn("Ray assigned a GPU that torch cannot see, so runs trained on the CPU.")
         context = RunContext(
             seed=self._task.seed,
             iterations=self._sweep.iterations,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seedrace.cluster.gpu import Card, open_device
+from seedrace.cluster.gpu import Card, open_device, set_gpu_variables
 from seedrace.config.sweep import Sweep
 from seedrace.errors import SeedraceError
 from seedrace.execution.messages import Job
@@ -55,20 +55,25 @@ def prepare_worker(
         raise SeedraceError(unreachable(store, host))
     # Inductor would start a compiler for each core of the node, whatever the pod's share.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(max(1, int(job.sweep.resources.cpu))))
+    set_gpu_variables(gpu_ids, shared=gpu_share < 1)
     if job.trainer:
         register(job.sweep.trainer, pickle.loads(job.trainer))
     trainer_class = trainer_of(job.sweep, base)
-    device, card = "cpu", None
-    if gpu_ids and getattr(trainer_class, "own_process", False):
-        os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-        device, card = "cuda:0", Card.find(gpu_ids[0])
-    elif gpu_ids:
-        device, card = open_device(gpu_ids[0], job.sweep.resources.gpu_bytes)
+    device, card = device_for(trainer_class, gpu_ids, job.sweep.resources.gpu_bytes)
     node = host if job.embedded else f"{host}/{node_id[:4]}"
     label = f"{node} GPU {','.join(gpu_ids)}" if gpu_ids else f"{node} CPU"
     return WorkerContext(
         job.sweep, trainer_class, base, store, device, label, card, gpu_share, node, tuple(gpu_ids)
     )
+
+
+def device_for(trainer_class: Any, gpu_ids: Sequence[str], cap_bytes: int | None) -> tuple[str, Card | None]:
+    """As `open_device`. A trainer with a process of its own brings its own CUDA, so torch is not asked."""
+    if not gpu_ids:
+        return "cpu", None
+    if getattr(trainer_class, "own_process", False):
+        return "cuda:0", Card.find(gpu_ids[0])
+    return open_device(gpu_ids[0], cap_bytes)
 
 
 def unreachable(store: Store, host: str) -> str:

@@ -28,6 +28,8 @@ class Launch:
     """For progress."""
     callbacks: Sequence[Any] = ()
     """Tune's."""
+    ask_about_gpu: bool = False
+    """Refuse to start where the cluster has a GPU and the sweep does not say whether to take one."""
 
 
 def job_for(sweep: Sweep, store: Store, base: str) -> Job:
@@ -40,10 +42,13 @@ def on_ray(job: Job, launch: Launch, log: StringIO, interrupts: Interrupts) -> I
     trainer = trainer_of(job.sweep, Path(job.base))
     with ray_output_to(log, stdout=not launch.callbacks):
         from seedrace.cluster.connection import connect
+        from seedrace.cluster.resources import gpu_question
         from seedrace.tune.launcher import TuneLauncher
 
         with connect(launch.address) as cluster:
             interrupts.listen()
+            if launch.ask_about_gpu and (question := gpu_question(job.sweep.resources, cluster.nodes())):
+                raise InputError(question)
             job = replace(
                 job, cwd=str(cluster.cwd), environment=cluster.user_environment, embedded=cluster.embedded
             )

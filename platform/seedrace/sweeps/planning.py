@@ -31,6 +31,7 @@ class Planned:
     warnings: list[str]
     notes: list[str]
     estimate: dict[str, Any]
+    may_need_gpu: bool = False
 
     @cached_property
     def code(self) -> Code:
@@ -77,6 +78,7 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
         warnings=[*plan.warnings, *race_warnings(sweep), *search_warnings.warnings(file.sweep, typed=typed)],
         notes=[*plan.notes, *_notes(sweep), *search_warnings.notes(sweep, typed=typed)],
         estimate=race_size(sweep.rules) | plan.estimate,
+        may_need_gpu=plan.may_need_gpu or bool(sweep.command),
     )
 
 

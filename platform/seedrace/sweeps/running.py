@@ -114,6 +114,7 @@ def run_session(
         if reuse is not None:
             reuse_runs(Store(reuse), store, record, planned.code, display.say, same_code=same_code)
         opening = [Reopened(config.index) for config in record.configs if retry_failed and config.out]
+        launch = replace(launch, ask_about_gpu=planned.may_need_gpu and not record.metrics)
         session = SweepSession(sweep_to_train(record, planned), store, record, lease, display, launch)
         return session.run(opening, watch_for_edits(store, planned.code))
 

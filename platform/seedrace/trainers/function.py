@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 from greenlet import greenlet
 
 from seedrace.errors import SeedraceError
+from seedrace.trainers.command.curve import is_in_last_30_percent
 from seedrace.trainers.interface import RunContext
 
-OPTIONAL_ATTRIBUTES = ("metric", "mode", "uses_gpu", "reusable", "Params", "plan")
+OPTIONAL_ATTRIBUTES = ("metric", "mode", "uses_gpu", "own_process", "reusable", "Params", "plan")
 """What may be set on a function, as on a trainer class."""
 
 
@@ -38,18 +39,28 @@ class FunctionTrainer:
     def step(self) -> Any:
         if not self._advance():
             raise SeedraceError(self._ended_early())
-        metrics, iterations = self._reported, self._run.iterations
+        metrics = self._reported
         # What follows the last report, such as saving the model, belongs to the run.
-        if self._reports == iterations and self._advance():
-            self._run.warn(
-                f"The function reports more than {iterations} times, so it was ended before it returned. "
-                "Have it loop over range(run.iterations), or raise 'iterations'."
-            )
+        if self._reports == self._run.iterations:
+            self._let_it_return()
         return metrics
 
     def close(self) -> None:
         """Unwinds the function from its last report, which runs its `finally` and `with` blocks."""
         self._training.throw()
+
+    def _let_it_return(self) -> None:
+        """A few more reports are passed over, for as long as the scored ones are near the training's end."""
+        iterations = self._run.iterations
+        while self._advance():
+            if not is_in_last_30_percent(iterations, self._reports - 1):
+                break
+        if self._reports > iterations:
+            fate = "the rest are not scored" if self._training.dead else "it was ended before it returned"
+            self._run.warn(
+                f"The function reports more than {iterations} times, so {fate}. "
+                "Have it loop over range(run.iterations), or raise 'iterations'."
+            )
 
     def _advance(self) -> bool:
         """Whether the function reported again."""

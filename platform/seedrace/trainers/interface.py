@@ -20,7 +20,7 @@ class Trainer(Protocol):
     Optional class attributes:
       `metric`, `mode`   what to rank on when the sweep file does not say
       `uses_gpu`         true: take a GPU when the sweep file asks for none and the cluster has one
-      `own_process`      true: it trains in a child process, so the worker leaves the GPU alone
+      `own_process`      true: it trains in a child process or without torch, so the worker starts no CUDA
       `fixed_length`     true: iterations slice a run of fixed length, so `--from` needs the same count
       `plan(sweep)`      a classmethod from `SweepInfo` to `Plan`, called before anything trains
 
@@ -154,6 +154,8 @@ class Plan:
     """Choices made for the user, which need no action."""
     estimate: dict[str, Any] = field(default_factory=dict)
     """JSON-ready sizes for `check`. A key that ends in `_bytes` is printed in GiB or MiB."""
+    may_need_gpu: bool = False
+    """Where the cluster has a GPU, a new sweep must then say whether its runs take one."""
 
 
 @dataclass(frozen=True)

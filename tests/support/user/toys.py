@@ -107,6 +107,12 @@ class Toy:
         return {"inputs": {"observation": ["batch", 3]}}
 
 
+class OnDeclaredGpu(Toy):
+    """It computes nothing on its device, so it can take a GPU that Ray only declares."""
+
+    own_process = True
+
+
 class Recorded(Toy):
     """Plays back `returns[config][seed][report]` from a JSON file."""
 
@@ -142,7 +148,7 @@ class Untidy(Toy):
         return super().step() | odd
 
 
-class Parallel(Toy):
+class Parallel(OnDeclaredGpu):
     """Each rank pulls one shared weight towards its own rank. Their mean is what both must hold."""
 
     def __init__(self, params, run):

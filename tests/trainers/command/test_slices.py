@@ -7,15 +7,20 @@ from hypothesis import strategies as st
 from seedrace.trainers.command.slices import Slices
 
 
+def add(slices, points):
+    for point in points:
+        slices.add(*point)
+
+
 def means(points, steps, iterations):
     """As they come when every point is read on its own, which must equal reading them all at once."""
     live, whole, found = Slices(steps, iterations, "r"), Slices(steps, iterations, "r"), []
     for point in points:
-        live.add([point])
+        live.add(*point)
         while live.is_complete():
             found.append(live.take())
     found += [live.take() for _ in range(iterations - len(found))]
-    whole.add(points)
+    add(whole, points)
     assert found == [whole.take() for _ in range(iterations)]
     return found
 
@@ -52,21 +57,29 @@ def test_a_constant_at_step_zero_does_not_move_the_slices():
 
 def test_a_tag_on_another_axis_does_not_end_an_iteration():
     slices = Slices(100, 2, "r")
-    slices.add([("r", 10, 1.0), ("r/frames", 40_000, 1.0)])
+    add(slices, [("r", 10, 1.0), ("r/frames", 40_000, 1.0)])
     assert not slices.is_complete()
 
 
 def test_a_late_point_stands_in_only_where_a_slice_has_none():
     slices = Slices(3, 3, "r")
-    slices.add(logged([1, 2, 3]))
+    add(slices, logged([1, 2, 3]))
     slices.take()
-    slices.add([("late", 1, 10.0), ("both", 1, 10.0), ("both", 2, 20.0)])
+    add(slices, [("late", 1, 10.0), ("both", 1, 10.0), ("both", 2, 20.0)])
     assert slices.take() == {"r": 2, "late": 10, "both": 20}
+
+
+def test_a_late_point_of_the_metric_is_not_scored_as_a_later_one():
+    slices = Slices(3, 3, "r")
+    add(slices, logged([1, 3]))
+    slices.take()
+    slices.add("r", 1, 10.0)
+    assert slices.take() == {}
 
 
 def test_nan_counts_only_after_a_finite_value():
     slices = Slices(4, 2, "r")
-    slices.add([("r", 1, math.nan), ("r", 2, 5.0), ("r", 3, 5.0), ("r", 4, math.nan)])
+    add(slices, [("r", 1, math.nan), ("r", 2, 5.0), ("r", 3, 5.0), ("r", 4, math.nan)])
     assert slices.take() == {"r": 5}
     assert math.isnan(slices.take()["r"])
 

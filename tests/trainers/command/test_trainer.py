@@ -1,10 +1,11 @@
 import re
+import signal
 import sys
 
 import pytest
 
 from seedrace import SeedraceError, check, processes
-from seedrace.trainers.interface import Interrupted
+from seedrace.trainers.interface import Interrupted, Killed
 from tests.support.commands import curve, is_gone, started, sweep_with, wait_for
 from tests.support.sessions import InProcess
 
@@ -22,11 +23,26 @@ def test_a_script_runs_in_its_own_folder_with_its_params(tmp_path, capfd):
     assert "\nout\n" in printed.out and printed.err == "err\n"
 
 
-@pytest.mark.parametrize(("resources", "visible"), [({}, 0), ({"gpu": 1}, 1)])
-def test_it_sees_only_a_gpu_that_it_was_assigned(tmp_path, monkeypatch, resources, visible):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5")
-    script = "log(8, r=len(os.environ['CUDA_VISIBLE_DEVICES']))"
-    assert curve(tmp_path, script, resources=resources)[-1] == {"r": visible}
+def test_it_has_a_port_a_ray_and_a_terminal_of_its_own_and_hears_sigint(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "the-sweeps:6379")
+    monkeypatch.delenv("TERM", raising=False)
+    script = """
+        import socket
+        assert (os.environ["RAY_ADDRESS"], os.environ["TERM"]) == ("local", "xterm")
+        assert os.environ["MASTER_PORT"] == os.environ["PET_MASTER_PORT"]
+        server = socket.create_server(("127.0.0.1", int(os.environ["MASTER_PORT"])))
+        log(1, r=signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, [])); log(3, r=0)
+        time.sleep(999)
+    """
+    (tmp_path / "other").mkdir()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # As in a Ray worker.
+    try:
+        with started(tmp_path, script)[0] as first:
+            assert first.step() == {"r": 0}
+            with started(tmp_path / "other", script)[0] as second:
+                assert second.step() == {"r": 0}
+    finally:
+        assert signal.SIGINT in signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def test_it_never_waits_for_its_output_to_be_read(tmp_path, capfd):
@@ -67,11 +83,32 @@ def test_a_last_batch_may_fall_short_or_overshoot(tmp_path):
     assert (tmp_path / "run/model").exists() and not said
 
 
-def test_a_script_that_goes_on_past_steps_is_ended_with_a_warning(tmp_path):
-    said = []
-    found = curve(tmp_path, "[log(step, r=step) for step in range(1, 20)]; time.sleep(999)", said=said)
-    assert found[-1] == {"r": 7.5}
+def test_a_script_that_goes_on_past_steps_gets_to_save(tmp_path):
+    said, script = [], "[log(step, r=step) for step in range(1, 12)]; time.sleep(0.3); open('model', 'w')"
+    assert curve(tmp_path, script, said=said)[-1] == {"r": 7.5}
+    assert (tmp_path / "run/model").exists()
     assert len(said) == 1 and "well past step 8" in said[0]
+
+
+def test_a_script_counts_on_from_first_step(tmp_path):
+    found = curve(tmp_path, "[log(800 + step, r=step) for step in range(1, 9)]", first_step=800)
+    assert found == [{"r": 1.5}, {"r": 3.5}, {"r": 5.5}, {"r": 7.5}]
+
+
+@pytest.mark.slow
+def test_a_rank_of_torchrun_that_is_killed_counts_as_killed(tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--no-python"]
+    # torchrun makes one $ of two.
+    script = f"os.execv(sys.executable, {[*torchrun, 'sh', '-c', 'kill -KILL $$$$']})"
+    with pytest.raises(Killed, match="status 1"):
+        curve(tmp_path, script)
+
+
+def test_ranks_that_torchrun_ended_after_another_failed_do_not_count_as_killed(tmp_path):
+    script = r"sys.exit('exitcode  : -15 (pid: 2)\nRoot Cause (first observed failure):\nexitcode  : 1')"
+    with pytest.raises(SeedraceError, match="Root Cause") as raised:
+        curve(tmp_path, script)
+    assert not isinstance(raised.value, Killed)
 
 
 def test_other_metrics_are_kept_when_the_ranking_one_never_appears(tmp_path):

@@ -7,48 +7,51 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from seedrace.trainers.command.event_files import EventFile, Point, event_files, scalars
+from seedrace.trainers.command.curve import Logged
+from seedrace.trainers.command.event_files import EventFile, event_files, scalars
 
 EARLIER = ".earlier-attempts"
+_JSON = json.JSONDecoder(parse_int=float)
 
 
 class Logs:
     def __init__(self, folder: Path, metric: str) -> None:
         self._folder, self._metric = folder, metric
         self._files: dict[Path, EventFile] = {}
-        self._printed: deque[Point] = deque()
+        self._printed: deque[Logged] = deque()
         self._next_search = -math.inf
-        self.writers: dict[str, set[Path]] = {}
+        self._writers: dict[str, set[Path]] = {}
         """By tag, the folders whose files hold it."""
 
     def take_line(self, line: bytes) -> bool:
-        """Whether it is a JSON object with a step."""
-        if not line.lstrip().startswith(b"{"):
+        """Whether it holds a JSON object with a step. A progress bar may share the line."""
+        if b'"step"' not in line:
             return False
-        try:
-            numbers = dict(_numbers(json.loads(line, parse_int=float)))
-        except (ValueError, RecursionError):
-            return False
-        if not math.isfinite(step := numbers.pop("step", math.nan)):
-            return False
-        self._printed.extend([(tag, step, value) for tag, value in numbers.items()])
-        return True
+        taken = False
+        for document in _json_objects(line.decode(errors="replace")):
+            numbers = dict(_numbers(document))
+            step = numbers.pop("step", None)
+            if step is not None and math.isfinite(step):
+                self._printed.extend([(tag, step, value, None) for tag, value in numbers.items()])
+                taken = True
+        return taken
 
-    def read(self, *, last: bool) -> Iterator[Point]:
+    def read(self, *, last: bool) -> Iterator[Logged]:
         """What is new. `last` says that the script has ended."""
         if last or time.monotonic() >= self._next_search:
             self._search()
         for _ in range(len(self._printed)):
             yield self._printed.popleft()
         for path, file in self._files.items():
-            writer = path.parent
-            prefix = f"{writer.name}/"
+            name, folder = path.relative_to(self._folder), path.parent
+            prefix = f"{folder.name}/"
             for tag, step, value in scalars(file.events()):
-                yield tag, step, value
-                (writers := self.writers.setdefault(tag, set())).add(writer)
+                yield tag, step, value, name
+                writers = self._writers.setdefault(tag, set())
+                writers.add(folder)
                 # Writers such as train/ and eval/ may share a tag, so each is also given a name of its own.
                 if len(writers) > 1 or prefix + tag == self._metric:
-                    yield prefix + tag, step, value
+                    yield prefix + tag, step, value, name
 
     def _search(self) -> None:
         """A folder of many files is searched less often, so that this takes at most 0.5% of the time."""
@@ -68,9 +71,26 @@ def set_aside_earlier_attempt(folder: Path) -> None:
             path.rename(target / path.name)
 
 
-def _numbers(document: dict[str, object], prefix: str = "") -> Iterator[tuple[str, float]]:
+def _json_objects(text: str) -> Iterator[dict[str, object]]:
+    """The outermost ones, wherever they stand in the text."""
+    position = 0
+    while (start := text.find("{", position)) >= 0:
+        try:
+            document, position = _JSON.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start + 1)
+        except RecursionError:
+            return
+        else:
+            yield document
+
+
+def _numbers(document: dict[str, object], prefix: str = "") -> Iterator[tuple[str, float | None]]:
+    """With None for a null, which is how many libraries write NaN."""
     for name, value in document.items():
         if isinstance(value, dict):
             yield from _numbers(value, f"{prefix}{name}/")
         elif isinstance(value, float | bool):
             yield f"{prefix}{name}", float(value)
+        elif value is None:
+            yield f"{prefix}{name}", None

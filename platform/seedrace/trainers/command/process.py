@@ -18,12 +18,15 @@ from seedrace.trainers.command.launch import Launch
 CHUNK_BYTES = 1 << 16
 LINE_BYTES = 1 << 20
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+_TORCHRUN_SIGNAL = re.compile(rb"(?:exitcode +: -|SignalException: Process \d+ got signal: )(\d+)")
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 class Process:
     def __init__(self, launch: Launch, variables: Mapping[str, str], take: Callable[[bytes], bool]) -> None:
         """`take` gets each line of standard output, on another thread, and says whether it held metrics."""
+        # Ray blocks SIGINT in its workers, and a child inherits the mask of the thread that starts it.
+        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         try:
             self._popen = subprocess.Popen(
                 launch.words,
@@ -39,6 +42,8 @@ class Process:
                 f"The command cannot start: {error.filename or launch.words[0]}: {error.strerror}. "
                 "Check 'command' and 'cwd', which every node must have."
             ) from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._output = _Copier(self._popen.stdout, 1, take, kept=3)
         self._errors = _Copier(self._popen.stderr, 2, lambda line: False, kept=10)
         self._ended = False
@@ -50,7 +55,13 @@ class Process:
 
     @property
     def was_killed(self) -> bool:
-        """A shell or launcher whose child is ended by a signal exits with 128 plus its number."""
+        """A shell whose child is ended by a signal exits with 128 plus its number.
+
+        torchrun exits with 1, and its last lines name the signal: the first rank's to end, or its own.
+        """
+        root_cause = b"\n".join(self._errors.last).rpartition(b"Root Cause")[2]
+        if self.status == 1 and (named := _TORCHRUN_SIGNAL.search(root_cause)):
+            return int(named[1]) in _FROM_OUTSIDE
         return any(self.status in (-number, 128 + number) for number in _FROM_OUTSIDE)
 
     def describe_exit(self) -> str:

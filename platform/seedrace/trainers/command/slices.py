@@ -6,10 +6,7 @@ bin 2k is the border after slice k, and bin 2k - 1 is the inside of slice k.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-from seedrace.trainers.command.event_files import Point
 
 LATE = -1
 """The bin of points whose iteration had been taken, as from a second file that is flushed less often."""
@@ -22,8 +19,6 @@ class Series:
     first: float
     last: float
     second: float = math.inf
-    gap: float = 0
-    """The widest between two of its steps, or before the first."""
     was_finite: bool = False
     bins: dict[int, tuple[float, int]] = field(default_factory=dict)
     """(sum, count) of what no iteration has taken yet."""
@@ -37,20 +32,22 @@ class Slices:
         self._open_from = 0
         """The first bin that no iteration has taken."""
 
-    def add(self, points: Iterable[Point]) -> None:
-        for tag, step, value in points:
-            if (series := self.series.get(tag)) is None:
-                series = self.series[tag] = Series(first=step, last=step, gap=step)
-            if step > series.last:
-                series.gap, series.second = max(series.gap, step - series.last), min(series.second, step)
-                series.last = step
-            if not series.was_finite and math.isfinite(value):
-                series.was_finite = True
-                series.bins.clear()  # The mean of no episodes is NaN, which is no divergence.
-            if (index := self._bin(step)) < self._open_from:
-                index = LATE
-            total, count = series.bins.get(index, (0.0, 0))
-            series.bins[index] = total + value, count + 1
+    def add(self, tag: str, step: float, value: float) -> None:
+        if (series := self.series.get(tag)) is None:
+            series = self.series[tag] = Series(first=step, last=step)
+        if step > series.last:
+            series.second = min(series.second, step)
+            series.last = step
+        if not series.was_finite and math.isfinite(value):
+            series.was_finite = True
+            series.bins.clear()  # The mean of no episodes is NaN, which is no divergence.
+        index = self._bin(step)
+        if index < self._open_from:
+            if tag == self._metric:  # An earlier value must not be scored as a later one.
+                return
+            index = LATE
+        total, count = series.bins.get(index, (0.0, 0))
+        series.bins[index] = total + value, count + 1
 
     def is_complete(self) -> bool:
         """Whether the metric has gone past the next slice. The last is complete only when the script ends.

@@ -159,7 +159,7 @@ def _describe_cameras(
         result.estimate[name] = max(size, result.estimate.get(name, 0))
     if isinstance(policy, LeRobotPolicy):
         made = "; ".join(f"{name} from {', '.join(parts)}" for name, parts in policy.inputs.sources.items())
-        result.notes += [
-            f"The LeRobot ACT executes {policy.execute} of its {policy.chunk} actions, and takes {made}.",
-            "A ResNet is slow on a CPU, and GRPO takes a GPU only when `resources` asks for one.",
-        ]
+        result.notes.append(
+            f"The LeRobot ACT executes {policy.execute} of its {policy.chunk} actions, and takes {made}."
+        )
+        result.may_need_gpu = True  # Its ResNet is slow on a CPU.
