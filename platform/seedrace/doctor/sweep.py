@@ -15,6 +15,7 @@ from seedrace.doctor.checks import Check, describe
 from seedrace.doctor.nodes import Needs, lost
 from seedrace.doctor.trial import Measurements, measure
 from seedrace.execution import process_tree
+from seedrace.execution.concealing import concealed_output
 from seedrace.execution.messages import Job
 from seedrace.execution.worker import device_for, enter_working_directory
 from seedrace.results.formatting import number, plural, size
@@ -45,7 +46,9 @@ class SweepTrial:
     def needs(self) -> Needs:
         on_gpu = any(request.gpu for request in self._capacity)
         own_process = getattr(self._trainer, "own_process", False)
-        typed = typed_params(self._trainer, self._params)  # With their defaults.
+        typed = typed_params(
+            self._trainer, self._job.sweep.secrets.fill(self._params)
+        )  # With their defaults.
         params = leaves(typed.model_dump() if hasattr(typed, "model_dump") else typed)
         return Needs(
             kernels=on_gpu and not own_process,
@@ -137,6 +140,7 @@ def _try_on_node(job: Job, params: dict[str, Any]) -> Measurements | str:
             cpus=max(1, int(sweep.resources.cpu)),
             base=base,
         )
-        return measure(trainer_class, params, context, str(sweep.metric), card)
+        with concealed_output(sweep.secrets):
+            return measure(trainer_class, sweep.secrets.fill(params), context, str(sweep.metric), card)
     except (Exception, SystemExit) as error:
-        return describe(error)
+        return str(job.sweep.secrets.conceal(describe(error)))

@@ -10,10 +10,12 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from seedrace import processes
 from seedrace.execution import failures, process_state, process_tree, saving
+from seedrace.execution.concealing import concealed_output
 from seedrace.execution.gpu_watch import GpuWatch
 from seedrace.execution.messages import SAVING, Fatal, Message, Retry, StopSignal, Task
 from seedrace.execution.worker import WorkerContext
@@ -108,6 +110,7 @@ class Stretch:
         self._stack.callback(self._files.close)
         self._stack.callback(self._files.publish)
         self._stack.enter_context(process_state.output_to(self._files.log))
+        self._stack.enter_context(concealed_output(self._sweep.secrets))
         self._stack.enter_context(process_state.restored())
         if not self._gpu.wait_for_memory(self._status, self._ending):
             return False
@@ -147,7 +150,7 @@ class Stretch:
             listener=self._note,
         )
         process_state.limit_threads(worker.cpus)
-        self._run = TrainerRun(worker.trainer_class, self._task.params, context)
+        self._run = TrainerRun(worker.trainer_class, self._sweep.secrets.fill(self._task.params), context)
         process_state.limit_threads(worker.cpus)
         return self._run
 
@@ -246,6 +249,7 @@ class Stretch:
                 self._files.publish()
         log = worker.store.address(f"{checkpoints.run_path(task.run_id)}/{log_name(worker.rank)}")
         failure = failures.of_exception(error, self.iteration + 1, log)
+        failure = replace(failure, message=self._sweep.secrets.conceal(failure.message))
         self.paused, self.reusable = True, self.reusable and failure.name == "diverged"
         if failure.name != "diverged" or worker.world_size > 1:
             self.error = failures.describe(failure)
@@ -275,7 +279,8 @@ class Stretch:
         return error if isinstance(error, StorageError) else None
 
     def _note(self, notice: Notice) -> None:
-        self._tell(Noted(self._task.run, self.iteration, notice.kind, storable(notice.text), notice.metrics))
+        text = storable(self._sweep.secrets.conceal(notice.text))
+        self._tell(Noted(self._task.run, self.iteration, notice.kind, text, notice.metrics))
 
     def _status(self, text: str) -> None:
         self._note(Notice("status", text))

@@ -14,10 +14,6 @@ from seedrace.trainers.command.template import Template
 from seedrace.trainers.interface import Plan, SweepInfo
 
 
-def asks_for_gpu(sweep: Sweep) -> bool:
-    return bool(sweep.resources.gpu or sweep.resources.gpu_memory)
-
-
 def plan_command(sweep: Sweep, info: SweepInfo) -> Plan:
     template = Template.of(sweep)
     paths = _paths(template, sweep, info)
@@ -147,5 +143,3 @@ def _launcher_warnings(template: Template) -> Iterator[str]:
 def _notes(template: Template, sweep: Sweep) -> Iterator[str]:
     if "steps" not in template.names:
         yield f"The command has no {{steps}}, so the script's own length must be {sweep.steps:,} steps."
-    if sweep.resources.gpu is None and not asks_for_gpu(sweep):
-        yield "The command sees no GPU. For one, write 'resources: {gpu: 1}'."

@@ -9,6 +9,7 @@ from seedrace.config.sweep import Sweep
 from seedrace.errors import SeedraceError, suggest
 from seedrace.processes import free_port
 from seedrace.redaction import redact
+from seedrace.trainers.command.copies import remove_copies_with_secrets
 from seedrace.trainers.command.curve import Curve
 from seedrace.trainers.command.launch import Launch
 from seedrace.trainers.command.logs import Logs, set_aside_earlier_attempt
@@ -41,6 +42,7 @@ class CommandTrainer:
         self._began, self._ended = time.monotonic(), False
         launch = Launch.of(sweep, run.base, params, run.seed, run.folder)
         set_aside_earlier_attempt(run.folder)
+        launch.copy_files()
         os.write(1, os.fsencode(redact(f"$ {launch}\n")))
         self._process = Process(launch, _variables(run), self._logs.take_line)
 
@@ -60,6 +62,7 @@ class CommandTrainer:
 
     def close(self) -> None:
         self._process.end()
+        remove_copies_with_secrets(self._run.folder)
 
     def _say_what_is_awaited(self) -> None:
         if self._metric not in (series := self._slices.series):
@@ -71,7 +74,7 @@ class CommandTrainer:
     def _read(self) -> None:
         exited = self._process.status is not None
         if exited:
-            self._process.end()
+            self.close()
         self._curve.add(self._logs.read(last=exited))
         self._ended = exited
 
