@@ -47,8 +47,10 @@ def on_ray(job: Job, launch: Launch, log: StringIO, interrupts: Interrupts) -> I
 
         with connect(launch.address) as cluster:
             interrupts.listen()
-            if launch.ask_about_gpu and (question := gpu_question(job.sweep.resources, cluster.nodes())):
-                raise InputError(question)
+            if launch.ask_about_gpu:
+                question = gpu_question(job.sweep.resources, cluster.nodes(measure_cards=False))
+                if question:
+                    raise InputError(question)
             job = replace(
                 job, cwd=str(cluster.cwd), environment=cluster.user_environment, embedded=cluster.embedded
             )
