@@ -79,6 +79,7 @@ def test_a_file_as_people_save_it_is_the_clean_one(check, saved):
         ("params: " + "[" * 5000, 3, "32 levels"),
         ("time_budget_s: 7200", 3, "'budget: 8h'"),
         ("```", 3, "character '`'"),
+        ("samples:\xa02\nseeds: 2", 4, "non-breaking"),
         ("samples:\t2", 3, "not tabs"),
         ("params:\n\xa0\xa0note: a", 4, "non-breaking space"),
         ("params: {note: [1,\xa02]}", 3, "non-breaking space"),

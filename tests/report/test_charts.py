@@ -38,6 +38,11 @@ def test_ticks_are_round_numbers(scale, labels):
     assert [tick.label for tick in scale.ticks()] == labels
 
 
+def test_whole_ticks_have_no_fractions_however_few_they_are():
+    assert [tick.label for tick in Scale(0.5, 2.5).ticks(12, whole=True)] == ["1", "2"]
+    assert [tick.label for tick in Scale(0, 1).ticks(8, whole=True)] == ["0", "1"]
+
+
 @given(st.lists(st.floats()), st.lists(st.floats()))
 def test_any_values_give_an_axis(core, others):
     scale = Scale.focused(core, others)

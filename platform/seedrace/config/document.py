@@ -85,7 +85,7 @@ def _syntax_error(error: Exception, source: str) -> InputError:
     first = getattr(error, "context_mark", None) or mark
     return InputError(
         f"{source}:{mark.line + 1}: {problem}. Check the indentation, brackets and quotes from line "
-        f"{first.line + 1}. YAML has spaces, not tabs, and a comment starts with #."
+        f"{first.line + 1}. Use plain spaces, not tabs or non-breaking ones. A comment starts with #."
     )
 
 

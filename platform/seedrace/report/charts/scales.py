@@ -64,7 +64,8 @@ class Scale:
         low, high = sorted((self.start, self.end))
         locator: ticker.Locator
         if not self.log or high < 5 * low:
-            locator = ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3)
+            least = 1 if whole else 3  # To reach this number, matplotlib would use fractions.
+            locator = ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=least)
         elif high < 100 * low:
             locator = ticker.LogLocator(subs=[1, 2, 5])
         else:
