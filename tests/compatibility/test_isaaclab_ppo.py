@@ -11,7 +11,7 @@ from seedrace.policies.actions import Choice, evaluate
 from seedrace.storage.store import Store
 from seedrace.sweeps.folders import open_record, sweep_to_train
 from seedrace.sweeps.planning import plan_sweep
-from tests.support.isaac import NEEDS_ISAAC, saved, tiny_trainer
+from tests.support.isaac import NEEDS_ISAAC, quick_collections, saved, tiny_trainer  # noqa: F401
 
 pytestmark = NEEDS_ISAAC
 FOLDER = Path(__file__).parent / "format-1/isaaclab_ppo"

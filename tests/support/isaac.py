@@ -1,5 +1,6 @@
 """Small runs on the stand-in robots. Nothing here can fetch an asset."""
 
+import gc
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,6 +41,14 @@ REACH_FACTS = Facts(
 )
 NORMALISED = {"agent.actor.obs_normalization": True, "agent.critic.obs_normalization": True}
 OWN_TASK = {"task": "Own-Cartpole", "imports": "own_isaac_tasks"}
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Isaac Lab collects garbage whenever it closes a simulation. This hides all older objects from it."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def params_of(dotted, start=None):

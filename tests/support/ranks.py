@@ -17,5 +17,7 @@ def _rank(rank, function, folder):
 
 def on_two_ranks(function, folder):
     """What `function(rank, folder)`, a module-level function, returns on each rank."""
-    torch.multiprocessing.spawn(_rank, args=(function, folder), nprocs=2)
+    # Ranks are forked from one server, so that these slow imports are made once for all tests.
+    torch.multiprocessing.set_forkserver_preload(["torch", "torch._dynamo", "pytest"])
+    torch.multiprocessing.start_processes(_rank, args=(function, folder), nprocs=2, start_method="forkserver")
     return [torch.load(folder / f"rank-{rank}.pt") for rank in range(2)]

@@ -14,7 +14,7 @@ from seedrace.trainers.fb_cpr.prompting import PromptableModel
 from tests.support.fb_cpr import TINY_ARM, changed, history, repeatable, trainer_for
 from tests.support.pretend_cuda import pretend_cuda
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_evaluations")]
 
 TUNED = {"agent.cudagraphs": True, "agent.model.amp": True, "agent.train.clip_grad_norm": 1.0}
 

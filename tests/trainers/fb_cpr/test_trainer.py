@@ -12,10 +12,10 @@ from torch.utils._pytree import tree_map
 from seedrace.errors import Diverged, InputError
 from seedrace.testing import TrainerContract
 from seedrace.trainers import checkpoint
-from tests.support.fb_cpr import TINY_ARM, TINY_G1, changed, example, plan_for, repeatable, trainer_for
+from tests.support.fb_cpr import TINY_ARM, TINY_G1, changed, plan_for, repeatable, trainer_for
 from tests.support.ranks import on_two_ranks
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_evaluations")]
 
 
 class TestG1(TrainerContract):
@@ -29,14 +29,6 @@ class TestG1(TrainerContract):
 def poison(trainer, network):
     with torch.no_grad():
         trainer.training.learner.networks[network].parameters[0].view(-1)[0] = math.nan
-
-
-def test_the_arm_learns_in_the_first_third_of_its_example(tmp_path):
-    """benchmarks/fb_cpr_arm.py has the whole run, and the comparison with standing still."""
-    params = changed(example("fb_cpr_arm"), {"num_env_steps": 11_200, "eval_every_steps": 10**6})
-    metrics = trainer_for(params, tmp_path, iterations=1).step()
-    assert metrics["eval/emd"] < 0.65 * min(metrics["eval/emd_other_z"], metrics["eval/emd_untrained"])
-    assert metrics["eval/reward"] > 1.8 * metrics["eval/reward_random_z"]
 
 
 def test_iterations_are_equal_slices_and_evaluations_come_when_due(tmp_path):

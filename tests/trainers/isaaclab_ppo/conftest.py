@@ -1,0 +1,1 @@
+from tests.support.isaac import quick_collections  # noqa: F401
