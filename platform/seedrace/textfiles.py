@@ -93,8 +93,8 @@ def read_table(path: Path, *, limit_bytes: int, sep: str | None = None) -> Table
     if declared := re.match(r'"?sep=(.)"?\n', text):
         sep, text = sep or declared[1], text[declared.end() - 1 :]
     if not sep:
-        dialect = Detector().detect(text[:_SAMPLE_CHARACTERS], list(",;\t| "))
-        sep = (dialect and dialect.delimiter) or ","
+        dialect = Detector().detect(text[:_SAMPLE_CHARACTERS], list(",;\t|"))
+        sep = (dialect and dialect.delimiter) or " "  # Last, since many cells hold spaces.
     csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))
     # A quote that is never closed takes in the rest of the file, and with it this last line.
     reader = csv.reader(io.StringIO(f"{text}\n\0"), delimiter=sep, skipinitialspace=True)
