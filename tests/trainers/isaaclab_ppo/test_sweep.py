@@ -11,6 +11,7 @@ pytestmark = [*NEEDS_ISAAC, pytest.mark.ray]
 CPU_SIZE = [
     "iterations=4",
     "seeds=1",
+    "tracking=false",
     "resources={cpu: 1, gpu: 0}",
     "params.assets=offline",
     "params.num_envs=8",
