@@ -39,7 +39,7 @@ def main() -> None:
         base = Path(folder)
         write_project(base, files)
         starts, cpu_times = [], []
-        for number in range(5):
+        for number in range(3):
             store = Store(base / f"out{number}")
             store.create()
             began, cpu = time.perf_counter(), time.process_time()
