@@ -172,7 +172,7 @@ if sys.argv[1] == "1" and not pathlib.Path(__file__ + ".done").exists():
 def test_a_script_that_is_edited_under_a_real_sweep(edit, on_head):
     sweep = (
         "{command: 'python t.py {seed}', steps: 1, metric: return, mode: max, seeds: 3, "
-        + "tracking: false, resources: {cpu: 8}}"
+        + "tracking: false, resources: {cpu: 8, gpu: 0}}"
     )
     edit({"t.py": SCRIPT, "sweep.yaml": sweep})
     stopped = as_json("run", "sweep.yaml", env=on_head, status=1)

@@ -92,4 +92,4 @@ class Doctor:
         sweep = self._planned.sweep if self._planned else None
         uri = sweep.tracking.uri if sweep else None
         experiment = (sweep.tracking.experiment or sweep.name) if sweep else "seedrace-doctor"
-        return f"logged a run with a metric and an artifact to {probe(uri, experiment)}, and deleted it"
+        return probe(uri, experiment)

@@ -1,6 +1,5 @@
 """Which checks run on which node of a connected cluster, and which of them a sweep needs."""
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +11,7 @@ from seedrace.doctor import gpus, ranks, software
 from seedrace.doctor.checks import Check
 from seedrace.doctor.folder import Scratch
 from seedrace.processes import free_port
+from seedrace.scratch import scratch_folder
 
 CHECK_SECONDS = 180
 _NODE_FIX = "Install the same seedrace on every node, and look in that node's Ray logs for a crash."
@@ -82,7 +82,7 @@ def _check_gpus(host: Host) -> tuple[Check, dict[str, Check]]:
 def _check_ranks(cluster: Cluster, places: Sequence[tuple[Host, str | None]]) -> Iterator[Check]:
     """A rank at each (host, GPU). Gives one check a host: its first failure, if it has one."""
     first = places[0][0]
-    with tempfile.TemporaryDirectory(prefix="seedrace-") as folder:
+    with scratch_folder() as folder:
         rendezvous = f"file://{folder}/ranks"
         if not cluster.embedded:
             (port,) = call_all(cluster, [Call(first, free_port)], CHECK_SECONDS)

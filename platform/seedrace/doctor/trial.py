@@ -2,7 +2,6 @@
 
 import math
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ import psutil
 
 from seedrace.cluster.gpu import CONTEXT_BYTES, GIB, Card
 from seedrace.errors import SeedraceError, suggest
+from seedrace.scratch import scratch_folder
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.run import TrainerRun
 
@@ -44,7 +44,7 @@ def measure(
     trainer_class: Any, params: Mapping[str, Any], context: RunContext, metric: str, card: Card | None
 ) -> Measurements:
     """The run's files go to a temporary folder, in place of `context.folder`."""
-    with tempfile.TemporaryDirectory(prefix="seedrace-") as scratch, _Peaks(card) as peaks:
+    with scratch_folder() as scratch, _Peaks(card) as peaks:
         files, checkpoint = Path(scratch, "files"), Path(scratch, "checkpoint")
         files.mkdir()
         checkpoint.mkdir()
