@@ -1,9 +1,11 @@
 """From values to positions, and round numbers to mark an axis with."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +61,9 @@ class Scale:
         return min(self.start, self.end) <= value <= max(self.start, self.end)
 
     def ticks(self, most: int = 6, *, whole: bool = False) -> list[Tick]:
-        from matplotlib import ticker  # Slow to import, and only the HTML report has axes.
+        # matplotlib is slow to import. Unless told where its settings are, it makes a folder in HOME.
+        with patch.dict(os.environ, MATPLOTLIBRC=os.devnull):
+            from matplotlib import ticker
 
         low, high = sorted((self.start, self.end))
         locator: ticker.Locator
