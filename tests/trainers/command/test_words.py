@@ -191,6 +191,7 @@ def test_check_gives_the_first_command_as_a_shell_would_take_it(base, monkeypatc
         ("python train.py {seed} --data=$HOME/x", {}, "gets $HOME as it is written"),
         ("env conda run -n x python train.py {seed}", {}, "--no-capture-output"),
         ("env A=1 isaaclab.sh -p train.py {seed}", {}, "will use the Python of VIRTUAL_ENV"),
+        ("python train.py {seed} {env:NOT_SET}", {}, "Set NOT_SET"),
         ("python train.py {seed}", {"params": {"lr": 1}}, "never gets params.lr"),
         ("python train.py {seed}", {"cwd": "."}, "only its JSON lines"),
         ("python train.py {seed} {folder}", {"cwd": "gone"}, "is not a folder"),
