@@ -3,7 +3,6 @@
 import inspect
 import json
 import math
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
 from seedrace.results.formatting import params_text
 from seedrace.results.model import RunResult
+from seedrace.scratch import scratch_folder
 from seedrace.storage.runfiles import FILES
 from seedrace.trainers.command.copies import remove_unchanged_copies
 from seedrace.trainers.command.logs import EARLIER
@@ -95,8 +95,8 @@ def export(choice: Choice, folder: Path, device: str = "cpu", *, replace: bool =
     run = choice.runs[0]
     check_folder(folder, replace=replace, sweep=choice.store.local, base=Path(choice.record.header.base))
     # A policy that fails its trainer's check must not replace an earlier export.
-    with tempfile.TemporaryDirectory() as staged:
-        written, layout = Path(staged, "export"), None
+    with scratch_folder() as staged:
+        written, layout = staged / "export", None
         written.mkdir()
         if choice.has_checkpoints:
             with choice.trainer(run, "export", device) as trainer:

@@ -1,7 +1,6 @@
 """The config and the runs that `eval`, `play`, `export` and `leader` work on."""
 
 import os
-import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from seedrace.execution.concealing import concealed_output
 from seedrace.redaction import hide_secrets
 from seedrace.results.model import RunResult
 from seedrace.results.summary import summarise
+from seedrace.scratch import scratch_folder
 from seedrace.storage import checkpoints
 from seedrace.storage.journal import read_state
 from seedrace.storage.runfiles import FILES
@@ -141,13 +141,13 @@ class Choice:
         secrets = self.secrets
         raced = next(each for each in record.started_runs if each.id == run.id)
         saved = raced.checkpoints[-1]
-        with checkpoints.opened(self.store, saved.path) as folder, tempfile.TemporaryDirectory() as scratch:
+        with checkpoints.opened(self.store, saved.path) as folder, scratch_folder() as scratch:
             if folder is None:
                 raise SeedraceError(f"The checkpoint {run.checkpoint} is damaged. Choose another with --run.")
             context = RunContext(
                 seed=raced.seed,
                 iterations=record.sweep.iterations,
-                folder=Path(scratch),
+                folder=scratch,
                 device=device,
                 base=base,
                 purpose=method,
