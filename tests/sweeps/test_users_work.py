@@ -34,7 +34,8 @@ print(json.dumps({"step": 1, "return": "--lr=2" in given}))
 
 SWEEP = """
 command: >-
-  WANDB_API_KEY=mAdEuP-variable LOGIN={env:MY_LOGIN} PYTHON -S train.py ./clips --config base.yaml --save best.pt
+  WANDB_API_KEY=mAdEuP-variable LOGIN={env:MY_LOGIN} PYTHON -S train.py ./clips
+  --config base.yaml --save best.pt
   --hf-token mAdEuP-option --db db://ana:mAdEuP-uri@host --seed {seed} --steps {steps} {flags}
 steps: 1
 metric: return
