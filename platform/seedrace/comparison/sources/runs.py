@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from seedrace.errors import InputError
 from seedrace.race.events import RunState
 from seedrace.race.scores import mean
@@ -47,6 +50,18 @@ class Query:
             raise InputError(f"--decimal is '.' or ',', not '{self.decimal}'.")
 
 
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The metric along one run. The steps ascend, and the values are finite."""
+
+    steps: NDArray[np.float64]
+    values: NDArray[np.float64]
+    axis: str = "step"
+    """What the source calls the steps."""
+    env_steps: bool = False
+    """Whether the source says that they are environment steps."""
+
+
 @dataclass(frozen=True)
 class Run:
     place: Place
@@ -57,6 +72,7 @@ class Run:
     score: float | None = None
     last_step: float | None = None
     """Set if the score comes from a curve."""
+    curve: Curve | None = None
     spare: bool = False
     fresh: bool = False
     config: str = ""
@@ -95,7 +111,10 @@ def outcome(points: Iterable[Point], state: RunState = "finished") -> dict[str, 
     if not finite[-1] and recoveries <= (not finite[0]):
         return {"state": "diverged"}
     kept = [point for point, is_finite in zip(curve, finite, strict=True) if is_finite]
-    return {"state": state, "score": _score(kept), "last_step": kept[-1][0] if len(kept) > 1 else None}
+    if len(kept) == 1:
+        return {"state": state, "score": kept[0][1]}
+    steps, values = np.array(kept, dtype=float).T
+    return {"state": state, "score": _score(kept), "last_step": kept[-1][0], "curve": Curve(steps, values)}
 
 
 def _score(curve: Sequence[Point]) -> float:
