@@ -6,7 +6,7 @@ import pytest
 from tensorboardX import SummaryWriter
 
 from seedrace.comparison.comparing import compare
-from seedrace.comparison.sources.names import params_in_names
+from seedrace.comparison.sources.run_names import params_in_names
 from seedrace.errors import InputError
 
 RUNS = [(lr, seed) for lr in (0.1, 0.2) for seed in range(3)]

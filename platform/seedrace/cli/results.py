@@ -32,7 +32,7 @@ def report(
     ] = None,
     mode: Annotated[
         Mode | None,
-        typer.Option(help="Whether higher or lower is better. Default: max, or the sweep's for its metric."),
+        typer.Option(help="Whether higher or lower is better. Default: the sweep's, for its metric."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -54,7 +54,7 @@ def compare(
         list[str] | None,
         typer.Argument(
             metavar="[SOURCE]...",
-            help="Sweep folders, tables of runs or curves, or folders of TensorBoard runs or Tune trials.",
+            help="Sweep folders, tables of runs or curves, folders of logs, or Optuna's database.",
         ),
     ] = None,
     by: Annotated[
@@ -65,16 +65,17 @@ def compare(
         str | None, typer.Option(metavar="NAME", help="What to rank by. Default: the sweeps' own.")
     ] = None,
     mode: Annotated[
-        Mode | None, typer.Option(help="Whether higher or lower is better. Default: the sweeps', else max.")
+        Mode | None, typer.Option(help="Whether higher or lower is better. Default: what the source says.")
     ] = None,
     experiment: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Read the runs of this MLflow experiment.")
+        str | None, typer.Option(metavar="NAME", help="Read this MLflow experiment, or Optuna study.")
     ] = None,
     uri: Annotated[
         str | None, typer.Option(help="Where that MLflow is. Default: MLFLOW_TRACKING_URI.")
     ] = None,
     step: Annotated[
-        str | None, typer.Option(metavar="COL", help="A table's step column, if it has an unusual name.")
+        str | None,
+        typer.Option(metavar="COL", help="A table's step column, or none to average all its rows."),
     ] = None,
     sep: Annotated[
         str | None, typer.Option(metavar="CHAR", help="A table's delimiter, or tab. Default: detected.")

@@ -8,9 +8,11 @@ from pathlib import Path
 from seedrace.comparison.ranking import Mode, rank_runs
 from seedrace.comparison.sources.folders import read_folders, trial_folder
 from seedrace.comparison.sources.runs import Query, Runs
+from seedrace.comparison.sources.studies import read_study_runs
 from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.comparison.sources.table import read_table_runs
 from seedrace.errors import InputError
+from seedrace.loggers.optuna import study_names
 from seedrace.results.formatting import listing
 from seedrace.results.model import Ranking
 from seedrace.results.summary import summarise
@@ -41,12 +43,19 @@ def compare(
     if len(given) == len(sweeps) == 1 and not (by or experiment or uri):
         result = sweeps[0].result
         return Ranking(**{name: getattr(result, name) for name in Ranking.model_fields})
+    if uri and uri.startswith("sqlite:///") and _studies_in(Path(uri.removeprefix("sqlite:///"))) is not None:
+        paths, uri = [*paths, Path(uri.removeprefix("sqlite:///"))], None
+    studies = {path: names for path in paths if (names := _studies_in(path)) is not None}
+    paths = [path for path in paths if path not in studies]
+    parts = [read_study_runs(path, names, experiment, metric) for path, names in studies.items()]
+    if studies:
+        metric, experiment = metric or parts[0].metric, experiment if uri else None
     if not metric:
         raise InputError("Name what to rank by, as in --metric return.")
     by = [by] if isinstance(by, str) else list(by)
     query = Query(metric, by, step, "\t" if sep in ("tab", "\\t") else sep, decimal)
 
-    parts = [sweep_runs(sweeps)] if sweeps else []
+    parts += [sweep_runs(sweeps)] if sweeps else []
     parts += [_read_file(path, query) for path in paths if not path.is_dir()]
     folders = [path for path in paths if path.is_dir()]
     if folders:
@@ -61,13 +70,18 @@ def compare(
             by.insert(0, "source")
     is_one_table = len(given) == len(parts) == 1 and paths and paths[0].is_file()
     name = paths[0].stem if is_one_table else found.name
-    return rank_runs(found, by, metric, mode or "max", name=name)
+    return rank_runs(found, by, metric, mode, name=name)
 
 
 def _is_sweep(source: str) -> bool:
     if source.startswith(("http://", "https://", "sqlite:")):
         raise InputError("Give MLflow's address with --uri, and the experiment's name with --experiment.")
     return "://" in source or Path(source, header.FILE).is_file()
+
+
+def _studies_in(path: Path) -> list[str] | None:
+    """None unless it is Optuna's database."""
+    return study_names(path) if path.is_file() and path.suffix.lower() not in (".csv", ".json") else None
 
 
 def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> list[StoredSweep]:
@@ -87,10 +101,10 @@ def _read_file(path: Path, query: Query) -> Runs:
     if path.suffix in (".db", ".sqlite", ".sqlite3"):
         raise InputError(
             f"If {path} is MLflow's database, give it as --uri sqlite:///{path}. "
-            "If not, export its runs as CSV."
+            "It is not Optuna's. Export the runs of any other as CSV."
         )
-    if "tfevents" in path.name:
-        raise InputError(f"{path} is one run's event file. Give the folder that holds all the runs.")
+    if "tfevents" in path.name or path.name.endswith(("monitor.csv", "evaluations.npz")):
+        raise InputError(f"{path} is the log of one run. Give the folder that holds all the runs.")
     return read_table_runs(path, query)
 
 
@@ -121,4 +135,6 @@ def _joined(parts: Sequence[Runs]) -> Runs:
             joined.runs.append(replace(run, place=place, params=run.params | {"source": part.name}))
         joined.warnings += [f"{part.name}: {warning}" for warning in part.warnings]
         joined.notes += [f"{part.name}: {note}" for note in part.notes]
+    modes = {part.mode for part in parts} - {None}
+    joined.mode = modes.pop() if len(modes) == 1 else None
     return joined

@@ -1,8 +1,5 @@
 """The verdict on runs that were made elsewhere."""
 
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -16,6 +13,7 @@ from seedrace.race.rank import rank
 from seedrace.race.runs import ALIVE, BROKEN
 from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
+from seedrace.results.direction import mode_for
 from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import ConfigResult, Ranking, RunResult
 from seedrace.results.verdict import evidence_of, explain
@@ -47,12 +45,13 @@ class _Scores:
         return cls(index, _scores(config, sign), fresh, cut_at, config.state == "out", failures)
 
 
-def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: str) -> Ranking:
-    if mode not in ("max", "min"):
+def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *, name: str) -> Ranking:
+    if mode not in ("max", "min", None):
         raise InputError(f"The mode is max or min, not '{mode}'.")
     if all(run.score is None for run in found.runs):
         raise InputError(f"{found.name} has no run with a number under '{metric}'. Name another metric.")
     grouping = grouped(found, by)
+    mode = mode or found.mode or mode_for(found.metric or metric)
     groups, on_curves = grouping.groups, any(run.last_step is not None for run in found.runs)
     sign = 1 if mode == "max" else -1
     given = [_config(config_id, group) for config_id, group in groups.items()]
@@ -75,7 +74,6 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode, *, name: 
         warnings=[
             *found.warnings,
             *grouping.warnings,
-            *_lookalikes(configs),
             *(() if found.raced else _unscored(configs, groups)),
         ],
         notes=[
@@ -149,16 +147,6 @@ def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
 
 def _name(config: ConfigResult) -> str:
     return f"{config.id} ({params_text(config.params)})"
-
-
-def _lookalikes(configs: list[ConfigResult]) -> Iterator[str]:
-    """`Adam` and `adam.` may be one config typed twice, or two: only the user knows."""
-    spellings = defaultdict(list)
-    for config in configs:
-        folded = unicodedata.normalize("NFKC", params_text(config.params)).casefold()
-        spellings[re.sub(r"\s|\.(?!\d)", "", folded)].append(_name(config))
-    for names in (names for names in spellings.values() if len(names) > 1):
-        yield f"{listing(names)} differ only in spelling. If they are one config, spell them alike."
 
 
 def _unscored(configs: list[ConfigResult], groups: dict[str, Group]) -> Iterator[str]:

@@ -13,6 +13,8 @@ from seedrace.textfiles import as_text_cell
 def runs_csv(result: Ranking) -> str:
     """Best config first. `last.NAME` is a metric's latest value, and a missing number is an empty cell."""
     rows = result.run_rows(_param)
+    if result.mode == "min":  # So that `compare` does not take the highest `score` for the best.
+        rows = [row | {"score_mode": "min"} for row in rows]
     header = list(dict.fromkeys(name for row in rows for name in row))
     lines: list[list[Any]] = [header, *([row.get(name) for name in header] for row in rows)]
     text = io.StringIO()

@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from rich import box
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from seedrace.redaction import redact
+from seedrace.report.columns import Column, FittedTable
 from seedrace.report.next_steps import extensions, report_name
 from seedrace.results import effects
 from seedrace.results.formatting import duration, listing, number, plural, task_name, value_text
@@ -26,38 +26,39 @@ def plain(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", redact(text)), style)
 
 
-def ranking_table(ranking: Ranking, configs: Sequence[ConfigResult], *, full_run: int | None = None) -> Table:
+def ranking_table(
+    ranking: Ranking, configs: Sequence[ConfigResult], *, full_run: int | None = None
+) -> FittedTable:
     """With `full_run`, the iterations of one, it shows progress in place of intervals."""
+
+    def column(heading: str, cells: Iterable[str], **options: Any) -> Column:
+        return Column(plain(heading), [plain(cell) for cell in cells], **options)
+
+    columns = [column("config", (config.id for config in configs))]
     keys = list(dict.fromkeys(key for config in configs for key in config.params))
     short = [key.rpartition(".")[2] for key in keys]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("config", no_wrap=True)
-    for name in short if len(set(short)) == len(short) else keys:
-        table.add_column(plain(name), overflow="fold")
-    tasks = [] if full_run else ranking.tasks
-    for task in tasks:
-        table.add_column(plain(task_name(task)), justify="right", overflow="fold")
-    table.add_column("seeds", no_wrap=True)
-    table.add_column("score", justify="right", no_wrap=True)
-    table.add_column("progress" if full_run else "95% interval", no_wrap=True)
-    table.add_column("", overflow="fold")
-    for config in configs:
-        marks = _seed_marks(config)
-        table.add_row(
-            config.id,
-            *(plain(value_text(config.params.get(key, ""))[:60]) for key in keys),
-            *map(number, config.task_scores[: len(tasks)]),
-            marks if len(marks) <= 10 else str(len(marks)),
-            number(config.score),
-            _bar(config, full_run)
-            if full_run
-            else " to ".join(number(end, 3) for end in config.interval or ()),
-            _standing(ranking, config),
-            style="bold green" if config.id == ranking.leader else _STYLES.get(config.state),
+    for key, heading in zip(keys, short if len(set(short)) == len(short) else keys, strict=True):
+        values = [config.params.get(key, "") for config in configs]
+        folds = all(isinstance(value, str) for value in values)
+        columns.append(
+            column(heading, (value_text(value)[:60] for value in values), kind="param", folds=folds)
         )
-    if hidden := len(ranking.configs) - len(configs):
-        table.caption, table.caption_justify = f"and {hidden:,} more", "left"
-    return table
+    for index, task in enumerate([] if full_run else ranking.tasks):
+        scores = (number(config.task_scores[index]) if config.task_scores else "" for config in configs)
+        columns.append(column(task_name(task), scores, justify="right", kind="task"))
+    marks = map(_seed_marks, configs)
+    columns.append(column("seeds", (each if len(each) <= 10 else str(len(each)) for each in marks)))
+    columns.append(column("score", (number(config.score) for config in configs), justify="right"))
+    if full_run:
+        columns.append(column("progress", (_bar(config, full_run) for config in configs)))
+    else:
+        intervals = (" to ".join(number(end, 3) for end in config.interval or ()) for config in configs)
+        columns.append(column("95% interval", intervals))
+    columns.append(column("", (_standing(ranking, config) for config in configs)))
+    styles = [
+        "bold green" if config.id == ranking.leader else _STYLES.get(config.state) for config in configs
+    ]
+    return FittedTable(columns, styles, hidden_rows=len(ranking.configs) - len(configs))
 
 
 def _seed_marks(config: ConfigResult) -> str:

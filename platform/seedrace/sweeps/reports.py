@@ -7,6 +7,7 @@ from seedrace.race.state import SweepState
 from seedrace.report.html import render_html
 from seedrace.report.next_steps import report_name
 from seedrace.report.spreadsheet import runs_csv
+from seedrace.results.direction import mode_for
 from seedrace.results.model import Result
 from seedrace.results.stored import completed
 from seedrace.results.summary import summarise
@@ -45,11 +46,11 @@ def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepState:
     """The sweep's record, with its runs scored on `metric`. Its decisions stay as they were made."""
     raced = read_state(store)
     metric = metric or raced.metric
-    mode = mode or (raced.sweep.mode if metric == raced.metric else "max")
-    if (metric, mode) == (raced.metric, raced.sweep.mode):
+    if metric == raced.metric and mode in (None, raced.sweep.mode):
         return raced
     if metric not in raced.metrics:
         raise InputError(f"No run reported the metric '{metric}'. {suggest(metric, raced.metrics)}")
+    mode = mode or mode_for(metric)
     sweep = raced.sweep.model_copy(update={"metric": metric, "mode": mode})
     steered_by = raced.metric if metric != raced.metric else f"{metric} with mode {raced.sweep.mode}"
     record = SweepState(raced.header.model_copy(update={"sweep": sweep}), steered_by=steered_by)

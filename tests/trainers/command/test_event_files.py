@@ -8,8 +8,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from seedrace import SeedraceError
+from seedrace.loggers.event_files import EventFile, scalars
 from seedrace.trainers.command.curve import Curve
-from seedrace.trainers.command.event_files import EventFile, scalars
 from seedrace.trainers.command.logs import Logs, set_aside_earlier_attempt
 
 

@@ -8,14 +8,9 @@ from itertools import pairwise
 from seedrace.comparison.sources.columns import Column, Sheet, named
 from seedrace.comparison.sources.names import METRIC_PREFIXES, bare, is_bookkeeping
 from seedrace.errors import InputError
+from seedrace.loggers.steps import STEP_NAMES
 from seedrace.results.formatting import listing
 
-STEP_NAMES = (
-    *("global step", "timesteps total", "total timesteps", "num env steps sampled lifetime", "total steps"),
-    *("env step", "env steps", "timestep", "timesteps", "step", "steps", "frame", "frames"),
-    *("training iteration", "iteration", "iter", "update", "epoch", "episode", "generation"),
-)
-"""Environment steps come first, as configs may differ in the steps that make an iteration."""
 _RUN_NAMES = ("run", "run name", "name", "trial", "logdir", "rep", "repeat", "replicate")
 """These may name a run, or may be the same for all the seeds of a config."""
 _LONG = 8
@@ -80,6 +75,12 @@ def find_curves(sheet: Sheet, rows: Sequence[int], asked: str | None) -> Curves 
     names = [column.name for column in mixed if column.is_declared or not column.is_numeric]
     warning = f"The rows of one run differ in {listing(names)}. If they are several runs, add it to --by."
     return Curves(step, steps, runs, varying + mixed, [warning] if names else [])
+
+
+def episodes_of_runs(sheet: Sheet, rows: Sequence[int]) -> list[list[int]]:
+    """For `--step none`. With no seed or id, an episode number that starts again marks the next run."""
+    curves = None if any(sheet.seed.cells) or sheet.run_id.name else find_curves(sheet, rows, None)
+    return curves.runs if curves else _groups(sheet, rows)
 
 
 def compared_steps(sheet: Sheet) -> Iterator[str]:

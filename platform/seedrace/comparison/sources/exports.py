@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seedrace.comparison.sources.names import bare, find, params_in_names
+from seedrace.comparison.sources.names import bare, find
+from seedrace.comparison.sources.run_names import params_in_names
 from seedrace.comparison.sources.runs import Query
 from seedrace.errors import InputError
+from seedrace.loggers.steps import STEP_NAMES
 from seedrace.results.formatting import value_text
 from seedrace.textfiles import Table, read_table, read_text
 
@@ -22,12 +24,53 @@ _CHART_COLUMN = re.compile(r"(.+) - (.+)__MAX")
 def read_export(path: Path, query: Query) -> Table:
     """A CSV file or JSON records, such as Tune's result.json."""
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return _table_of(list(_records(path)))
+        return _unnested(path, _table_of(list(_records(path))), query)
     table = read_table(path, limit_bytes=MAX_BYTES, sep=query.sep)
     header = table.rows[0][1] if table.rows else []
     if any(map(_CHART_COLUMN.fullmatch, header)):
         return _unpivoted_chart(path, table, query)
-    return table
+    return _unnested(path, table, query)
+
+
+def _unnested(path: Path, table: Table, query: Query) -> Table:
+    """A run may hold its whole curve as two lists, as in Dreamer's published `xs` and `ys`."""
+    header = table.rows[0][1] if table.rows else []
+    metric = next((name for name in header if bare(name) == bare(query.metric)), None)
+    rows = [(line, dict(zip(header, cells, strict=False))) for line, cells in table.rows[1:]]
+    if metric is None or not any(row.get(metric, "").startswith("[") for _, row in rows):
+        return table
+    lists = [
+        name for name in header if name != metric and any(row.get(name, "")[:1] == "[" for _, row in rows)
+    ]
+    axes = [query.step_column] if query.step_column else [*STEP_NAMES, "xs", "x"]
+    axis = next((name for wanted in axes for name in lists if bare(name) == bare(wanted)), None)
+    if axis is None and not query.averages:
+        raise InputError(
+            f"{path}: {metric} holds lists. If they are curves, name the list of their steps with --step. "
+            "To average each list, add --step none."
+        )
+    records: list[tuple[int, dict[str, str]]] = []
+    for line, row in rows:
+        values = _list_in(row.get(metric, "")) or [""]
+        steps = (
+            (_list_in(row.get(axis, "")) or ["0"]) if axis else [str(index) for index in range(len(values))]
+        )
+        if len(steps) != len(values):
+            raise InputError(
+                f"{path}, line {line}: {metric} has {len(values)} values, and {axis} {len(steps)}."
+            )
+        # Several runs may share a line, so each gets an id.
+        shared = {name: cell for name, cell in row.items() if name != axis} | {"run id": str(len(records))}
+        step = query.step_column or (axis if axis and bare(axis) in STEP_NAMES else "step")
+        records += [
+            (line, shared | {step: at, metric: value}) for at, value in zip(steps, values, strict=True)
+        ]
+    return _table_of(records)
+
+
+def _list_in(cell: str) -> list[str]:
+    """Of numbers, as JSON, Python or NumPy print it."""
+    return re.split(r"[\s,]+", cell.strip("[] \n")) if cell.strip("[] \n") else []
 
 
 def advice_for(headings: Collection[str]) -> str:

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,15 +19,8 @@ METRIC_PREFIXES = ("metrics.", "last.", "summary/", "summary.")
 _SEED = re.compile(r"(.*[./ ])?(seed|random state)")
 _BOOKKEEPING = re.compile(
     r"(.*[./ ])?(host(name)?|node( ip)?|pid|device|gpu id|user|date(time)?|time(stamp)?|created|runtime)"
-    r"|(seedrace|mlflow|wandb)[./].*"
+    r"|folder|(seedrace|mlflow|wandb)[./].*"
 )
-_TIME_IN_NAME = re.compile(
-    r"(?<![\d.=])(20\d\d-?[01]\d-?[0-3]\d([-_T /]\d\d[-:.]?\d\d([-:.]?\d\d)?)?|1\d{9})(?!\d)"
-    r"|[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d"
-)
-_SEED_IN_NAME = re.compile(r"(?<![^-_/, ])(?:seed[-_=]?|s)(\d+)(?![^-_/, ])|__(\d+)__(?=1\d{9}$)", re.I)
-_PAIR_IN_NAME = re.compile(r"([A-Za-z][\w.]*?)=([^,/ ]+?)(?=$|[,/ ]|_+[A-Za-z][\w.]*=|(?<=\d)_)")
-_COUNTER = re.compile(r"(.*?)(?:^|[-_/ ])(\d{1,3})")
 
 
 class UnknownName(InputError):
@@ -68,6 +60,7 @@ def find(name: str, names: Collection[str], missing: str, prefixes: Sequence[str
     nested = {other for other in names if bare(other).endswith((f"/{bare(name)}", f".{bare(name)}"))}
     if len(nested) == 1:
         return nested.pop()
+    nested = nested or {other for other in names if bare(other).startswith(f"{bare(name)}/")}
     choices = {unprefixed(other) for other in nested or names if other}
     hint = f"Write it in full: {listing(sorted(choices))}." if nested else suggest(unprefixed(name), choices)
     raise UnknownName(f"{missing} '{name}'. {hint}".strip(), names)
@@ -94,27 +87,3 @@ def seed_key(params: Sequence[Mapping[str, Any]]) -> str | None:
     keys = sorted({key for each in params for key in each if is_seed(key)}, key=lambda key: (len(key), key))
     varying = (key for key in keys if len({repr(each.get(key)) for each in params}) > 1)
     return next(varying, "seed" if "seed" in keys else None)
-
-
-def params_in_names(names: Sequence[str]) -> list[dict[str, Any]]:
-    """For each run, any `key=value` and `seed` in its name, and as `name` the rest, which seeds share."""
-    found = [_params_in(name) for name in names]
-    counted = defaultdict(list)
-    for params in found:
-        if "seed" not in params and (counter := _COUNTER.fullmatch(params["name"])):
-            counted[counter[1]].append((int(counter[2]), params))
-    for stem, runs in counted.items():
-        # PPO_1, PPO_2 and PPO_3 are repeats, and batch_32 and batch_64 are not.
-        if sorted(number for number, _ in runs) in ([*range(len(runs))], [*range(1, len(runs) + 1)]):
-            for _, params in runs:
-                params["name"] = stem
-    return found
-
-
-def _params_in(name: str) -> dict[str, Any]:
-    params: dict[str, Any] = {}
-    if seed := _SEED_IN_NAME.search(name):
-        params["seed"], name = int(seed[1] or seed[2]), f"{name[: seed.start()]}/{name[seed.end() :]}"
-    name = _TIME_IN_NAME.sub("/", name)
-    name = re.sub(r"[-_, ]*/[-_/, ]*", "/", name).strip("/")
-    return {key: param_value(value) for key, value in _PAIR_IN_NAME.findall(name)} | params | {"name": name}

@@ -6,15 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace.comparison.sources.columns import Column, Sheet, read_sheet
-from seedrace.comparison.sources.curves import Curves, compared_steps, find_curves
+from seedrace.comparison.sources.curves import (
+    Curves,
+    compared_steps,
+    episodes_of_runs,
+    find_curves,
+    step_columns,
+    steps_in,
+)
 from seedrace.comparison.sources.exports import advice_for
-from seedrace.comparison.sources.names import UnknownName, param_value, unprefixed
-from seedrace.comparison.sources.runs import LARGEST_SCORE, STATES, Query, Run, Runs, outcome, places_text
+from seedrace.comparison.sources.names import UnknownName, bare, param_value, unprefixed
+from seedrace.comparison.sources.runs import (
+    LARGEST_SCORE,
+    Query,
+    Run,
+    Runs,
+    outcome,
+    places_text,
+    state_named,
+)
 from seedrace.errors import InputError
+from seedrace.loggers.log import Curve, Log
+from seedrace.loggers.steps import ENV_STEP_NAMES, step_words
 from seedrace.race.events import RunState
 from seedrace.results.formatting import listing, plural
 
 _NO_VALUE = re.compile(r"|[-\u2013\u2014?]+|<?n/?a>?|null|none|#[\w/]+[!?]?", re.IGNORECASE)
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _SUMMARY = re.compile(
     r"(?P<total>(.* )?(sub|grand )?totals?( .*)?|gesamt\w*|summe)[:.]?"
     r"|(sum|mean|average|avg|median|std|stdev|sd|min|max|count|overall|mittelwert|moyenne)[:.]?",
@@ -38,7 +56,10 @@ def read_table_runs(path: Path, query: Query) -> Runs:
         else:
             rows.append(index)
     notes = [f"Left out {plural(len(lines), kind)}: {places_text(lines)}." for kind, lines in skipped.items()]
-    if curves := find_curves(sheet, rows, query.step):
+    if query.averages:
+        runs = [reader.episodes(indices) for indices in episodes_of_runs(sheet, rows)]
+        notes.append(f"The {len(rows):,} rows are the episodes of {plural(len(runs), 'run')}, and all count.")
+    elif curves := find_curves(sheet, rows, query.step):
         for column in curves.logged:
             if not column.is_declared and unprefixed(column.name) not in sheet.by:
                 reader.params.pop(unprefixed(column.name), None)
@@ -46,20 +67,46 @@ def read_table_runs(path: Path, query: Query) -> Runs:
         notes.append(
             f"The {len(rows):,} rows are the curves of {plural(len(runs), 'run')}, by {curves.step.name}."
         )
+        if bare(curves.step.name) == "episode":
+            notes[-1] += " If they are test episodes of finished policies, average them all with --step none."
         reader.warnings |= dict.fromkeys(curves.warnings)
     else:
         runs = [reader.row(index) for index in rows]
         reader.warnings |= dict.fromkeys(compared_steps(sheet))
-    return Runs(str(path), runs, list(reader.warnings), notes, steered=reader.is_of_a_sweep)
+    found = Runs(str(path), runs, list(reader.warnings), notes, steered=reader.is_of_a_sweep)
+    found.metric = unprefixed(sheet.metric.name)
+    if reader.is_of_a_sweep and "min" in sheet.optional("score_mode").cells:
+        found.mode = "min"
+    return found
+
+
+def read_one_run(path: Path, query: Query) -> Log:
+    """A table that is the curve of one run, in whatever way it was saved."""
+    try:
+        sheet = read_sheet(path, replace(query, by=()))
+    except UnknownName as error:
+        return Log(path, path, set(error.choices))
+    scores = {row: score for row in range(len(sheet.lines)) if (score := score_in(sheet, row)) is not None}
+    columns = (each for each in step_columns(sheet, query.step_column) if query.step or len(each.counts) > 1)
+    step = next(columns, None)
+    steps = steps_in(sheet, step, list(scores)) if step else {row: float(row) for row in scores}
+    curve = _curve([(steps[row], score) for row, score in scores.items()], step.name if step else "row")
+    return Log(path, path, {sheet.metric.name}, {sheet.metric.name: curve} if curve else {})
+
+
+def _curve(points: list[tuple[float, float]], axis: str) -> Curve:
+    return Curve.of(points, axis, env_steps=step_words(unprefixed(axis)) in ENV_STEP_NAMES)
 
 
 def score_in(sheet: Sheet, index: int) -> float | None:
     cell = sheet.metric.cells[index]
-    if _NO_VALUE.fullmatch(cell) or STATES.get(cell.lower(), "finished") != "finished":
-        return None
     try:
         return sheet.metric.table.number(cell)
     except ValueError:
+        if _NO_VALUE.fullmatch(cell) or state_named(cell) not in (None, "finished"):
+            return None
+        if cell.lower() in _TRUTH:
+            return _TRUTH[cell.lower()]
         raise InputError(
             f"{sheet.place(index)}: {sheet.metric.name} is '{cell[:40]}', which is not a number. "
             "Write the score, or NaN for a run that failed."
@@ -88,6 +135,8 @@ class _Reader:
         unnamed = not any(column.cells[index] for column in self.identifying)
         if self._is_parent(index, unnamed):
             return "parent run"
+        if self._is_units(index):
+            return "units row"
         if self._is_summary(index, unnamed):
             return "total or remark"
         return "unstarted run" if unnamed and self.status.cells[index] == "pending" else None
@@ -98,7 +147,7 @@ class _Reader:
             return run
         score = score_in(self.sheet, index)
         if score is None:
-            stated: RunState = STATES.get(self.sheet.metric.cells[index].lower(), "failed")
+            stated: RunState = state_named(self.sheet.metric.cells[index]) or "failed"
             return replace(run, state=stated) if run.state == "finished" else run
         return replace(run, score=score) if abs(score) < LARGEST_SCORE else replace(run, state="diverged")
 
@@ -106,9 +155,24 @@ class _Reader:
         """It has the params and the status of its last row."""
         run = self._unscored(max(indices, key=curves.steps.__getitem__))
         values = ((curves.steps[index], score_in(self.sheet, index)) for index in indices)
-        return replace(
-            run, **outcome([(step, value) for step, value in values if value is not None], run.state)
-        )
+        points: dict[float, list[float]] = {}
+        before = None
+        for step, value in values:
+            if value is not None:
+                # Episodes may end at one step. But a step that comes again later replaces what was abandoned.
+                points[step] = [*points[step], value] if step == before else [value]
+                before = step
+        curve = _curve([(step, value) for step in points for value in points[step]], curves.step.name)
+        return replace(run, **outcome(curve, run.state))
+
+    def episodes(self, indices: list[int]) -> Run:
+        run = self._unscored(indices[-1])
+        values = [(index, value) for index in indices if (value := score_in(self.sheet, index)) is not None]
+        constant = {
+            name for name, cells in self.params.items() if all(cells[i] == cells[indices[0]] for i in indices)
+        }
+        params = {name: value for name, value in run.params.items() if name in constant}
+        return replace(run, params=params, **outcome(Curve.of(values), run.state, whole=True))
 
     def _unscored(self, index: int) -> Run:
         by, status = self.sheet.by, self.status.cells[index]
@@ -119,13 +183,17 @@ class _Reader:
                 f"{self.sheet.place(index)}: this run has no {listing(list(by))}. "
                 "Fill it in on every row, also below a merged cell, or remove the row."
             )
-        if status and status.lower() not in STATES:
-            self.warnings[f"Runs whose {self.status.name} is '{status}' were taken as finished."] = None
+        state = state_named(status) if status else "finished"
+        if state is None:
+            raise InputError(
+                f"{self.sheet.place(index)}: did a run whose {self.status.name} is '{status[:40]}' finish? "
+                "Write finished, failed, stopped or running. If the column is no run's state, rename it."
+            )
         return Run(
             place=self.sheet.lines[index],
             params={name: values[index] for name, values in self.params.items()},
             seed=param_value(self.seed.cells[index], self.seed.table.number),
-            state=STATES.get(status.lower(), "finished"),
+            state=state,
             spare=self.spare.cells[index].lower() == "true",
             fresh=self.fresh.cells[index].lower() == "true",
             config=self.config.cells[index],
@@ -137,11 +205,24 @@ class _Reader:
             return True
         if not self.from_mlflow or self.sheet.metric.cells[index] or self.seed.cells[index]:
             return False
-        finished = STATES.get(self.status.cells[index].lower(), "finished") == "finished"
+        finished = state_named(self.status.cells[index]) in (None, "finished")
         return unnamed or (finished and not self.parents)
 
+    def _is_units(self, index: int) -> bool:
+        """It is all dashes, or it stands below the header and has no number where the other rows have."""
+        filled = [column for column in self.sheet.columns if column.cells[index]]
+        if all(_NO_VALUE.fullmatch(column.cells[index].strip("[]():")) for column in filled):
+            return True
+        if index > 0 or any(state_named(column.cells[0]) for column in filled):
+            return False
+        numeric = [column for column in filled if column.is_numeric]
+        if not any(column is not self.sheet.metric for column in numeric):
+            return False
+        numbers = (param_value(column.cells[0], column.table.number) for column in numeric)
+        return all(isinstance(number, str) and number.lower() not in ("nan", "inf") for number in numbers)
+
     def _is_summary(self, index: int, unnamed: bool) -> bool:
-        if self.run_id.cells[index] or self.status.cells[index].lower() in STATES:
+        if self.run_id.cells[index] or state_named(self.status.cells[index]):
             return False
         filled = [column for column in self.sheet.columns if column.cells[index]]
         if any(self._is_label(column, index) for column in (filled[0], self.seed, *self.sheet.by.values())):

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from seedrace.loggers.event_files import EventFile, event_files, scalars
 from seedrace.trainers.command.curve import Logged
-from seedrace.trainers.command.event_files import EventFile, event_files, scalars
 
 EARLIER = ".earlier-attempts"
 _JSON = json.JSONDecoder(parse_int=float)
