@@ -92,6 +92,16 @@ def test_a_row_that_is_no_run_is_left_out_and_named(compare, row):
     assert (means(ranking), ranking.notes) == (MEANS, ["Left out 1 total or remark: line 8."])
 
 
+@pytest.mark.parametrize("row", ["-,-,-", ",\u2013,", "1/step,[-],m/s", "---,---,---", "float,int,float"])
+def test_a_units_row_is_no_run(compare, row):
+    ranking = compare(CLEAN.replace("\n", f"\n{row}\n", 1))
+    assert (means(ranking), ranking.notes) == (MEANS, ["Left out 1 units row: line 2."])
+
+
+def test_true_is_1_and_false_is_0(compare):
+    assert means(compare(table(a=[True, "TRUE", "yes", False], b=["false", "No"]))) == {"a": 0.75, "b": 0}
+
+
 def test_mean_and_sum_can_be_a_params_values(compare):
     assert means(compare(table(mean=[1, 3], sum=[4, 6]) + "\nTotal,2,14")) == {"mean": 2, "sum": 5}
     assert means(compare("lr,score\nmean,1\nsum,2\nnone,3")) == {"mean": 1, "sum": 2, "none": 3}
@@ -114,8 +124,21 @@ def test_a_guess_at_thousands_is_declared(compare):
     assert "'1,234' was read as 1234" in ranking.warnings[0]
 
 
-def test_names_that_look_alike_are_pointed_out(compare):
-    assert "differ only in spelling" in compare(table(Adam=[2], ADAM=[1])).warnings[0]
+@pytest.mark.parametrize("typed", ["LEAKY_RELU", "leaky_relu.", "LeakyReLU", "leaky relu", "\uff4ceaky-relu"])
+def test_values_that_differ_only_in_spelling_are_one(compare, typed):
+    ranking = compare(f"lr,seed,score\n{typed},0,1\nleaky_relu,1,2\nleaky_relu,2,6\ntanh,0,1")
+    assert means(ranking) == {"leaky_relu": 3, "tanh": 1}
+    assert "differ only in spelling" in ranking.warnings[0]
+
+
+def test_spellings_that_share_a_seed_are_refused_and_digits_are_kept_apart(compare):
+    with pytest.raises(
+        InputError, match="'ADAM' and 'Adam' differ only in spelling, and have the same seeds"
+    ):
+        compare(table(Adam=[2], ADAM=[1]))
+    assert (
+        len(compare(table(**{"v1-10": [1], "v11-0": [2], "v1.10": [3], "a+": [4], "a-": [5]})).configs) == 5
+    )
     assert len(compare("lr,score\ncaf\u00e9,1\ncafe\u0301,2").configs) == 1
 
 
@@ -176,7 +199,8 @@ def test_a_run_with_no_score_puts_its_config_out(compare, cell, state):
         ("FAILED", "out", None, "Out"),
         ("KILLED", "cut", 6, "Dropped"),
         ("RUNNING", "running", 9, "have not finished"),
-        ("odd", "finished", 6, "'odd' were taken as finished"),
+        ("OUT_OF_MEMORY", "out", None, "Out"),
+        ("CANCELLED by 1000", "cut", 6, "Dropped"),
     ],
 )
 def test_a_status_is_honoured_and_reported(compare, status, state, score, said):
@@ -224,6 +248,12 @@ def test_two_seeds_never_make_a_winner(compare):
         ("lr,n,seed,score\n1,8,0,1\n1,8,1,2\n1,9,0,3\n1,9,1,4", {}, "lines 2 and 4.*They differ in n"),
         (CLEAN + "0.1,0,about 3", {}, "line 8: score is 'about 3'"),
         (CLEAN + "0,1,0,3,5", {}, "line 8: 5 cells, where the header has 3"),
+        ("lr,state,score\n1,done,1\n1,odd,2", {}, "line 3: did a run whose state is 'odd' finish"),
+        (
+            CLEAN.replace("score", "val_loss"),
+            {"metric": "val_loss", "mode": None},
+            "--mode max or --mode min",
+        ),
         (CLEAN + ",3,4.5", {}, "line 8: this run has no lr"),
         ("lr,score,score\n1,2,3", {}, "two columns are named 'score'"),
         ("lr,score\n1,\n2,", {}, "no run with a number"),

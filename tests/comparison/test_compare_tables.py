@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from seedrace.comparison.comparing import compare as compare_sources
 from seedrace.comparison.sources.runs import outcome
 from seedrace.errors import InputError
+from seedrace.loggers.log import Curve
 from seedrace.race.scores import smoothed
 
 SLOPES = {"a2c": 10, "td3": 20}
@@ -102,6 +103,29 @@ def test_rows_that_cannot_be_told_apart_are_refused(compare, table, message):
         compare(table)
 
 
+def test_rows_after_a_restore_replace_those_of_the_same_step(compare):
+    abandoned = CURVES[:4].assign(**{"return": -99})[3:]
+    assert scores(compare(pd.concat([CURVES[:3], abandoned, CURVES[2:]]))) == ENDS
+
+
+@pytest.mark.parametrize("dropped", [[], ["seed"]])
+def test_all_the_episodes_of_a_test_count_with_step_none(compare, dropped):
+    table = CURVES.rename(columns={"step": "episode"}).drop(columns=dropped)
+    assert "--step none" in compare(table).notes[0]
+    assert scores(compare(table, step="none")) == {"a2c": (16, 3), "td3": (31, 3)}
+
+
+def test_a_run_may_hold_its_curve_as_two_lists(compare):
+    table = CURVES.groupby(["method", "seed"]).agg(list).reset_index()
+    assert scores(compare(table)) == ENDS
+    assert (
+        scores(compare(table.rename(columns={"step": "xs"}).to_json(orient="records"), name="a.json")) == ENDS
+    )
+    with pytest.raises(InputError, match=r"return holds lists.*--step none"):
+        compare(table.drop(columns="step"))
+    assert scores(compare(table.drop(columns="step"), step="none")) == {"a2c": (16, 3), "td3": (31, 3)}
+
+
 def test_a_column_of_final_steps_does_not_make_curves(compare):
     ranking = compare("method,steps,return\na,950,1\na,990,2\na,999,3\nb,970,4\nb,980,5\nb,1000,6")
     assert (scores(ranking), ranking.notes) == ({"a": (2, 3), "b": (5, 3)}, [])
@@ -115,11 +139,12 @@ def test_a_short_curve_and_grouping_by_step_are_pointed_out(compare):
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=70), st.integers(0, 9), st.integers(0, 2048))
 def test_even_steps_give_the_score_of_a_sweep(values, first, spacing):
     points = [(first + index * spacing, value) for index, value in enumerate(values)]
-    assert outcome(points)["score"] == smoothed(values)
+    assert outcome(Curve.of(points))["score"] == smoothed(values)
 
 
 def test_many_early_episodes_do_not_weigh_on_the_score():
-    assert outcome([*((step, 1) for step in range(50)), (500, 5), (800, 8), (1000, 10)])["score"] == 9
+    points = [*((step, 1) for step in range(50)), (500, 5), (800, 8), (1000, 10)]
+    assert outcome(Curve.of(points))["score"] == 9
 
 
 @pytest.mark.parametrize(
@@ -127,7 +152,7 @@ def test_many_early_episodes_do_not_weigh_on_the_score():
     [("nan 1 2", "finished", 2), ("nan 1 nan", "diverged", None), ("1 nan 3 nan", "finished", 3)],
 )
 def test_a_curve_has_diverged_if_it_ends_in_its_first_nan(values, state, score):
-    found = outcome(enumerate(map(float, values.split())))
+    found = outcome(Curve.of(enumerate(map(float, values.split()))))
     assert (found["state"], found.get("score")) == (state, score)
 
 
@@ -262,7 +287,7 @@ def test_what_optuna_really_writes(compare):
         study.enqueue_trial({"discount": discount})
     study.optimize(objective, n_trials=9)
     for by in ([], ["discount"]):
-        ranking = compare(study.trials_dataframe(), by=by, metric="value")
+        ranking = compare(study.trials_dataframe(), by=by, metric="value", mode="max")
         found = [(config.params["discount"], config.state, config.score) for config in ranking.configs]
         assert found == [(0.99, "finished", 100), (0.9, "finished", 91), (0.5, "cut", None)]
         assert [run.seed for run in ranking.configs[0].runs] == [0, 1, 2]

@@ -76,7 +76,7 @@ def _list_in(cell: str) -> list[str]:
 def advice_for(headings: Collection[str]) -> str:
     """For a file that holds one run and not its params."""
     if {*headings} == {"Wall time", "Step", "Value"}:
-        return "This is TensorBoard's download of one curve: give the folder of them, with --metric Value."
+        return "This is TensorBoard's download of one curve: give the folder of them."
     if {"trial_id", "training_iteration"} <= {*headings} and not any("config/" in each for each in headings):
         return "This is the progress of a Tune trial, which has no params: give the experiment's folder."
     return ""
