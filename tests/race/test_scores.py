@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seedrace.config.rules import Asha, Rules, Seeds
-from seedrace.race.scores import cutoff, smoothed
+from seedrace.race.runs import Curve
+from seedrace.race.scores import cutoff
 from seedrace.race.trend import trend
 
 
@@ -12,7 +13,20 @@ from seedrace.race.trend import trend
     ("values", "score"), [([], None), ([4], 4), ([1, 2, 3], 3), ([1, 2, 3, 5], 4), (list(range(1, 11)), 9)]
 )
 def test_a_score_is_the_mean_of_the_last_three_tenths(values, score):
-    assert smoothed(values) == pytest.approx(score)
+    assert curve(enumerate(values, 1)).score() == pytest.approx(score)
+
+
+def test_a_metric_that_thins_out_is_not_scored_on_its_early_values():
+    points = [*((iteration, 100) for iteration in range(1, 20)), (50, 10)]
+    assert (curve(points).score(), curve(points).score(until=25)) == (10, 100)
+    assert curve(points, by_count=True).score() == pytest.approx((5 * 100 + 10) / 6)
+
+
+def curve(points, **how):
+    made = Curve(**how)
+    for point in points:
+        made.add(*point)
+    return made
 
 
 def test_nothing_is_cut_until_enough_are_recorded():

@@ -20,13 +20,13 @@ def noisy(step):
 
 
 def test_the_looks_share_five_percent():
-    assert (looks(18), looks(13), looks(3)) == ([3, 5, 8, 12, 18], [3, 5, 8, 13], [3])
-    assert (risks(18).significance, risks(18).bound) == pytest.approx((0.01, 0.005))
+    assert (looks(18), looks(13), looks(3)) == ([10, 13, 18], [10, 13], [3])
+    assert (risks(18).significance, risks(18).bound) == pytest.approx((0.005, 0.0125))
 
 
 def test_the_bound_is_welchs():
     leader, rival = [5.0, 7.0, 6.5, 8.0], [4.0, 7.5, 5.0]
-    expected = stats.ttest_ind(rival, leader, equal_var=False, alternative="less").confidence_interval(0.995)
+    expected = stats.ttest_ind(rival, leader, equal_var=False, alternative="less").confidence_interval(0.9875)
     assert compare(leader, rival, risks(18)).behind == pytest.approx(expected.high)
 
 
@@ -43,26 +43,37 @@ def test_equal_configs_are_good_enough_and_the_figure_is_from_fresh_seeds():
 
 def test_a_clear_winner_takes_one_look():
     result, _ = race(noisy(100), search=GRID, tolerance=1)
-    assert result.verdict == "winner" and [len(config.runs) for config in result.configs] == [5, 5, 5, 2, 2]
+    assert result.verdict == "winner" and [len(config.runs) for config in result.configs] == [
+        12,
+        12,
+        12,
+        2,
+        2,
+    ]
 
 
 def test_the_luck_that_chose_a_finalist_does_not_count():
     returns = np.zeros((3, 20, 10)) + 0.01 * np.arange(20)[:, None]
-    returns[0, :2], returns[1] = 100, returns[1] + 1
+    returns[0, :2], returns[1] = 1.5, returns[1] + 1
     result = seedrace.replay(returns, tolerance=0.1)
     assert (result.leader, result.verdict, result.finalists) == (1, "winner", [1, 0, 2])
 
 
-def test_a_rival_that_is_ruled_out_gets_no_more_seeds_and_the_rest_stop_at_the_limit():
+def test_a_rival_that_is_ruled_out_gets_no_more_seeds_and_the_rest_go_on_while_there_is_hope():
     returns = np.tile([0.0, 1.0], (3, 15))[:, :, None] + np.array([0, 0, -50])[:, None, None]
-    result = seedrace.replay(returns, tolerance=0.01)
-    assert (result.verdict, result.seeds) == ("undecided", [20, 20, 5])
-    assert seedrace.replay(returns, seeds={"max": 9}, tolerance=0.01).seeds == [9, 9, 5]
-    assert seedrace.replay(returns[:, :10], tolerance=0.01).seeds == [10, 10, 5]
+    # A deviation of 0.52 gives bounds of 0.58, 0.49 and 0.40 at 10, 13 and 18 fresh seeds.
+    result = seedrace.replay(returns, tolerance=0.45)
+    assert (result.verdict, result.seeds) == ("good enough", [20, 20, 12])
+    hopeless = seedrace.replay(returns, tolerance=0.01)
+    assert (hopeless.verdict, hopeless.seeds) == ("undecided", [12, 12, 12])
+    assert seedrace.replay(returns, seeds={"max": 9}, tolerance=0.01).seeds == [9, 9, 9]
+    assert seedrace.replay(returns[:, :10], tolerance=0.01).seeds == [10, 10, 10]
 
 
 def test_a_percentage_is_of_the_span_from_the_tenth_percentile_to_the_best():
-    result, _ = race(lambda params, *_: 10 * params["x"], search=GRID, tolerance="50%", asha=False)
+    result, _ = race(
+        lambda params, seed, _: 10 * params["x"] + seed, search=GRID, tolerance="50%", asha=False
+    )
     assert result.evidence.tolerance == pytest.approx((40 - 4) / 2)
 
 
@@ -78,7 +89,7 @@ def test_a_finalist_that_goes_out_is_replaced():
 def test_the_suggested_tolerance_settles_an_undecided_sweep():
     undecided, record = race(noisy(0), search=GRID)
     suggested = undecided.evidence.suggested_tolerance
-    assert undecided.verdict == "undecided" and "about 24 more runs" in undecided.explanation[-1]
+    assert undecided.verdict == "undecided" and "about 30 more runs" in undecided.explanation[-1]
     result = drive(record, noisy(0), opening=extension(record, None, suggested))
     assert (result.verdict, result.evidence.tolerance) == ("good enough", suggested)
 

@@ -51,7 +51,7 @@ def test_a_winner_is_named_with_what_to_do_next():
 def test_an_undecided_race_still_says_what_to_use_and_offers_more_seeds():
     page = render_html(*race(lambda params, seed, _: seed + params["lr"], search=GRID, seeds=5))
     assert "Use c02. c01 and c00 may be as good." in words(page)
-    assert commands(page)[:2] == ["extend /sweeps/demo --tolerance 2.4", "extend /sweeps/demo --seeds 10"]
+    assert commands(page)[:2] == ["extend /sweeps/demo --tolerance 1.7", "extend /sweeps/demo --seeds 10"]
 
 
 def test_runs_with_no_checkpoint_are_not_offered_for_eval_or_play():

@@ -8,7 +8,7 @@ from seedrace.race.events import Noted
 from seedrace.results.summary import summarise
 from seedrace.storage.store import Store
 from seedrace.sweeps.reports import write_report
-from tests.support.raced import learning, race
+from tests.support.raced import race
 from tests.support.sessions import InProcess
 
 GRID = {"lr": {"grid": [0.0001, 0.001, 0.1]}}
@@ -24,9 +24,12 @@ def test_scores_of_any_size_give_real_figures(size):
     assert json.loads(result.model_dump_json())["evidence"]["seed_sd"] is not None
 
 
-def test_seeds_that_give_identical_curves_are_warned_of():
-    result, _ = race(lambda params, _, share: learning(params, 0, share), search=GRID)
-    assert "identical curves for c00, c01 and c02" in result.warnings[0]
+def test_seeds_that_give_identical_curves_are_warned_of_at_once():
+    def unseeded(params, seed, share):
+        return params["lr"] * share
+
+    result, _ = race(unseeded, search={"lr": {"grid": [1, 2]}}, until=12, state="running")
+    assert "identical curves" in result.warnings[0] and "run.seed" in result.warnings[0]
     assert not race(search=GRID)[0].warnings
 
 

@@ -1,7 +1,7 @@
 """The verdict on runs that were made elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from seedrace.comparison.grouping import Group, grouped
@@ -10,13 +10,14 @@ from seedrace.config.rules import MIN_SEEDS
 from seedrace.errors import InputError
 from seedrace.race.effects import Effect, Observation, effects
 from seedrace.race.rank import rank
+from seedrace.race.repeats import is_at_bound
 from seedrace.race.runs import ALIVE, BROKEN
 from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
 from seedrace.results.direction import mode_for
 from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import ConfigResult, Ranking, RunResult
-from seedrace.results.verdict import evidence_of, explain
+from seedrace.results.verdict import about_identical_seeds, evidence_of, explain
 
 Mode = Literal["max", "min"]
 
@@ -36,6 +37,10 @@ class _Scores:
     @property
     def finished_seeds(self) -> int:
         return len(self.scores)
+
+    @property
+    def all_scores(self) -> list[float]:
+        return self.scores
 
     @classmethod
     def of(cls, index: int, config: ConfigResult, sign: int) -> Self:
@@ -58,6 +63,15 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *,
     scores = [_Scores.of(index, config, sign) for index, config in enumerate(given)]
     most = max((each.finished_seeds for each in scores if each.cut_at is None), default=0)
     ranked = rank(scores, min(MIN_SEEDS, most), steered=found.steered)
+    every = [each.scores for each in scores]
+    alike = [each for each in ranked.finalists if len(each.scores) > 1 and len(set(each.scores)) == 1]
+    repeated = frozenset(each.index for each in alike if not is_at_bound(each.scores[0], every))
+    ranked = replace(ranked, repeated=repeated)
+    identical = about_identical_seeds(
+        [given[each.index].id for each in alike if each.index in repeated],
+        [given[each.index].id for each in alike if each.index not in repeated],
+        "Check that the seed reaches the training.",
+    )
     for finalist in ranked.finalists:
         given[finalist.index].finalist = True
     configs = [given[each.index] for each in ranked.ranking]
@@ -69,7 +83,7 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *,
         mode=mode,
         leader=leader.id,
         verdict="winner" if verdict and verdict.winner else "undecided",
-        explanation=explain(leader, evidence, metric),
+        explanation=[*explain(leader, evidence, metric), *identical],
         evidence=evidence,
         warnings=[
             *found.warnings,

@@ -27,6 +27,8 @@ class Header(BaseModel):
     """The sweep file and the `--set`s that it was last run with."""
     warnings: list[str] = []
     notes: list[str] = []
+    scores_by_count: bool = False
+    """True for a sweep begun before format 3. See `race.runs.Curve`."""
     versions: dict[str, str] = {}
     commit: str | None = None
     states_words: bool = True

@@ -39,6 +39,8 @@ class SweepFile:
         if entry := next(inside, None):
             return self.document.error(entry.path.removesuffix(entry.key) + key, problem)
         section = "across" if key in self.sweep.across else "params"
+        if key in (self.sweep.baseline or {}) and key not in (*self.sweep.params, *self.sweep.searched):
+            section = "baseline"
         return self.document.error(f"{section}.{key}".rstrip("."), problem)
 
 
@@ -95,10 +97,14 @@ def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
 
 def _check_race(sweep: Sweep, configs: int, document: Document) -> None:
     for key in sweep.across:
-        for section, keys in (("params", sweep.params), ("search", sweep.searched)):
+        for section, keys in (
+            ("params", sweep.params),
+            ("search", sweep.searched),
+            ("baseline", sweep.baseline or {}),
+        ):
             if other := next((each for each in keys if overlap(key, each)), None):
                 raise document.error(f"across.{key}", f"'{other}' is also under {section}. Remove it there.")
-    if problem := conflict(sweep.rules_for(configs)):
+    if problem := conflict(sweep.rules_for(configs + (sweep.baseline is not None))):
         raise document.error(*problem)
 
 

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 MIN_SEEDS = 3
 """What each side of a comparison needs before one can be called the better."""
 MAX_SEEDS = 1000
+HELD_OUT_SEEDS = 5
+"""For the leader, and as many for the baseline. A budget gives each at most an eighth of itself."""
 SETTLING_SEEDS = 20
 """The default of `seeds.max` with a tolerance."""
 
@@ -155,6 +157,9 @@ class Rules:
     tolerance: Tolerance | None = None
     seed_limit: int = 0
     """The most seeds that a finalist gets under a tolerance, fresh ones included."""
+    baseline: int | None = None
+    """Its config's index."""
+    held_out: int = HELD_OUT_SEEDS
 
     @classmethod
     def of(
@@ -167,6 +172,7 @@ class Rules:
         tasks: int = 1,
         budget: Budget | None = None,
         tolerance: Tolerance | None = None,
+        baseline: int | None = None,
     ) -> Self:
         staged = seeds if isinstance(seeds, Seeds) else Seeds(start=len(seeds), max=len(seeds))
         limit = staged.max if isinstance(seeds, Seeds) else seed_limit(len(seeds))
@@ -174,9 +180,16 @@ class Rules:
         most = max(staged.start, min(2, limit - MIN_SEEDS)) if tolerance else staged.max
         # The small margin keeps 0.07 * 100, which is 7.000000000000001, at 7.
         rungs = {math.ceil(rung * iterations - 1e-9) for rung in asha.rungs} if asha and configs > 1 else ()
+        order = random.Random(0).sample(range(configs), configs)
+        order.sort(key=lambda index: index != baseline)
+        held_out = HELD_OUT_SEEDS
+        if budget:
+            held_out = min(held_out, round(budget.runs / tasks / 8)) if budget.runs else MIN_SEEDS
         return cls(
             iterations=iterations,
-            order=tuple(random.Random(0).sample(range(configs), configs)),
+            order=tuple(order),
+            baseline=baseline,
+            held_out=held_out,
             seeds=tuple(range(most) if isinstance(seeds, Seeds) else seeds),
             start_seeds=staged.start if configs > 1 or budget else most,
             ahead=staged.ahead,

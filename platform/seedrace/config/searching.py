@@ -68,6 +68,24 @@ def flatten(document: Document) -> None:
         if section == "params":
             _refuse_searches_in_params(written, document)
         document.data[section] = _dotted(written, section, is_leaf, document)
+    if document.data.get("baseline") is not None:
+        document.data["baseline"] = _baseline(document)
+
+
+def _baseline(document: Document) -> Any:
+    """A searched block is one value, so the baseline gives it whole."""
+    written, search = document.data["baseline"], document.data["search"]
+    if not isinstance(written, dict):
+        example = "{learning_rate: 3e-4}, or {} for 'params' and the trainer's defaults"
+        raise document.error("baseline", f"write the settings that you use today, as in {example}.")
+    for key, value in written.items():
+        if is_search(value):
+            raise document.error(
+                f"baseline.{key}", "a baseline is one config. Give one value, and no search."
+            )
+    blocks = {key: value for key, value in written.items() if key in search}
+    others = {key: value for key, value in written.items() if key not in blocks}
+    return blocks | _dotted(others, "baseline", lambda value: False, document)
 
 
 def _refuse_searches_in_params(written: dict[str, Any], document: Document) -> None:

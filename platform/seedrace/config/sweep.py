@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from seedrace.config import racing, units
-from seedrace.config.axis import Axis
+from seedrace.config.axis import Axis, identity
 from seedrace.config.keys import leaves, nest
 from seedrace.config.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
 from seedrace.config.secrets import SECTIONS, Secrets, lift
@@ -123,6 +123,8 @@ class Sweep(Section):
     params: dict[str, Any] = {}
     """By dotted key."""
     search: dict[str, dict[str, list[Any]]] = {}
+    baseline: dict[str, Any] | None = None
+    """The settings in use today, by dotted key. They are config 0, and need not lie in the search."""
     samples: Count = Field(8, ge=1)
     sampler: Literal["random", "sobol", "tpe"] = "sobol"
     sampler_seed: Count = Field(0, ge=0)
@@ -259,6 +261,7 @@ class Sweep(Section):
             tasks=len(self.tasks),
             budget=None if self.budget is None else racing.budget_of(self.budget),
             tolerance=None if self.tolerance is None else Tolerance.parse(self.tolerance),
+            baseline=None if self.baseline is None else 0,
         )
 
     @property
@@ -270,7 +273,11 @@ class Sweep(Section):
 
     def draw(self) -> list[dict[str, Any]]:
         """The searched keys of every config."""
-        return draw(self.space, self.samples, self.sampler, self.sampler_seed)
+        points = draw(self.space, self.samples, self.sampler, self.sampler_seed)
+        if self.baseline is None:
+            return points
+        own = identity(self.params | self.baseline)
+        return [self.baseline, *(point for point in points if identity(self.params | point) != own)]
 
     def params_at(self, point: dict[str, Any]) -> dict[str, Any]:
         """A config's params, nested as its trainer gets them."""

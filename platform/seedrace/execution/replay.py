@@ -1,9 +1,9 @@
 """Races recorded curves through the code that steers a live sweep."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,21 @@ from pydantic import ValidationError
 
 from seedrace.config.header import Header
 from seedrace.config.limits import conflict
-from seedrace.config.rules import Budget, Rules, Tolerance, default_seeds, parse_asha, parse_seeds
+from seedrace.config.rules import MIN_SEEDS, Budget, Rules, Tolerance, default_seeds, parse_asha, parse_seeds
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError
 from seedrace.execution.simulation import Simulation
 from seedrace.race.effects import Effect, race_effects
+from seedrace.race.gain import Gain, gain_over_baseline
 from seedrace.race.rank import standings
 from seedrace.race.state import SweepState
 from seedrace.race.verdict import Outcome
+
+
+@dataclass(frozen=True)
+class BaselineGain(Gain):
+    id: int
+    """The baseline's index."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Replay:
     finalists: list[int] = field(default_factory=list)
     """Best first."""
     effects: list[Effect] = field(default_factory=list)
+    baseline: BaselineGain | None = None
 
 
 def replay(
@@ -48,16 +56,19 @@ def replay(
     params: Sequence[Mapping[str, Any]] | None = None,
     budget: float | None = None,
     tolerance: float | str | None = None,
+    baseline: int | None = None,
+    pace: Callable[[], bool] | None = None,
 ) -> Replay:
     """Race `returns[config, seed, report]`, where higher is better and NaN is a diverged run.
 
     `returns[config, task, seed, report]` races across tasks. `params` has a mapping for each config.
     `seeds`, `asha`, `budget` (in runs) and `tolerance` are as in a sweep file, and have its defaults.
+    `baseline` is a config's index. `pace` is asked before each report, and False makes it a unit late.
     """
     table = _table(returns, params)
     if workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
-    rules = _rules(table, {} if seeds is None else seeds, asha, budget, tolerance)
+    rules = _rules(table, {} if seeds is None else seeds, asha, budget, tolerance, baseline)
     sweep = Sweep(name="replay", trainer="replay", iterations=rules.iterations, metric="return", mode="max")
     # The tasks need only be told apart, and the configs' params may be any objects.
     sweep = sweep.model_copy(update={"across": {"task": list(range(rules.tasks))} if rules.tasks > 1 else {}})
@@ -67,12 +78,15 @@ def replay(
     )
     state = SweepState(header, rules=rules)
     simulation = Simulation(
-        state, lambda run, iteration: table.item(run.config, run.task, run.seed, iteration - 1), workers
+        state,
+        lambda run, iteration: table.item(run.config, run.task, run.seed, iteration - 1),
+        workers,
+        pace=pace,
     )
     simulation.run()
 
     ranked = standings(state)
-    verdict = ranked.verdict()
+    verdict, gain = ranked.verdict(), gain_over_baseline(state, ranked)
     return Replay(
         leader=ranked.leader.index if ranked.leader else None,
         verdict=verdict.outcome if verdict else "undecided",
@@ -82,6 +96,9 @@ def replay(
         seeds=[0 if config.index in state.candidates else config.seeds for config in state.configs],
         finalists=[config.index for config in ranked.finalists],
         effects=race_effects(state) if params else [],
+        baseline=BaselineGain(**vars(gain), id=rules.baseline)
+        if gain and rules.baseline is not None
+        else None,
     )
 
 
@@ -97,8 +114,10 @@ def _table(returns: ArrayLike, params: Sequence[Mapping[str, Any]] | None) -> np
     return table if table.ndim == 4 else table[:, None]
 
 
-def _rules(table: np.ndarray, seeds: Any, asha: Any, budget: Any, tolerance: Any) -> Rules:
+def _rules(table: np.ndarray, seeds: Any, asha: Any, budget: Any, tolerance: Any, baseline: Any) -> Rules:
     configs, tasks, recorded, reports = table.shape
+    if baseline is not None and not (isinstance(baseline, Integral) and 0 <= int(baseline) < configs):
+        raise InputError(f"baseline is a config's index, from 0 to {configs - 1}, not {baseline!r}.")
     if budget is not None and not (isinstance(budget, Real) and 0 < float(budget) < math.inf):
         raise InputError(f"budget is a number of full runs, such as 40, not {budget!r}.")
     try:
@@ -114,21 +133,38 @@ def _rules(table: np.ndarray, seeds: Any, asha: Any, budget: Any, tolerance: Any
             tasks=tasks,
             budget=Budget(runs=float(budget)) if budget else None,
             tolerance=allowed,
+            baseline=None if baseline is None else int(baseline),
         )
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"seeds or asha: {'.'.join(map(str, problem['loc']))} {problem['msg']}") from None
     except ValueError as error:
         raise InputError(f"seeds or asha: {error}") from None
-    if allowed and not (isinstance(seeds, dict) and "max" in seeds):
-        unused = recorded - 1 - max(rules.seeds)
-        rules = replace(rules, seed_limit=min(rules.seed_limit, len(rules.seeds) + unused))
+    rules = _fitted(rules, recorded, seeds)
     if problem_with := conflict(rules):
         raise InputError(": ".join(problem_with))
-    last = max(*rules.seeds, rules.seed(rules.seed_limit - 1) if allowed else 0)
+    most = rules.seed_limit if allowed else len(rules.seeds)
+    last = max(*rules.seeds, rules.seed(most - 1 + (0 if baseline is None else rules.held_out)))
     if last >= recorded:
+        fewer = recorded - (0 if baseline is None else rules.held_out)
         raise InputError(
-            f"The race may need seed {last}, but returns has {recorded} seeds. "
-            f"Pass seeds={{'max': {recorded}}}."
+            f"The race may need seed {last}, but returns has {recorded} seeds. Pass seeds={{'max': {fewer}}}."
         )
+    return rules
+
+
+def _fitted(rules: Rules, recorded: int, seeds: Any) -> Rules:
+    """Default numbers of fresh and held-out seeds shrink to fit the seeds that were recorded."""
+    has_own_max = isinstance(seeds, dict) and "max" in seeds
+    unused, held_out = recorded - 1 - max(rules.seeds), 0
+    if rules.baseline is not None:
+        if isinstance(seeds, dict) and not has_own_max and not rules.tolerance:
+            kept = max(rules.start_seeds, MIN_SEEDS, recorded - rules.held_out, recorded // 2)
+            rules = replace(rules, seeds=rules.seeds[:kept])
+            unused = recorded - len(rules.seeds)
+        fresh = (rules.seed_limit - len(rules.seeds) if has_own_max else MIN_SEEDS) if rules.tolerance else 0
+        held_out = min(rules.held_out, max(1, unused - fresh))
+        rules = replace(rules, held_out=held_out)
+    if rules.tolerance and not has_own_max:
+        rules = replace(rules, seed_limit=min(rules.seed_limit, len(rules.seeds) + unused - held_out))
     return rules

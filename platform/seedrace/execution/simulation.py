@@ -20,9 +20,15 @@ class Simulation:
     flush_seconds = math.inf
 
     def __init__(
-        self, state: SweepState, curves: Curves, workers: int, most_rounds: float = math.inf
+        self,
+        state: SweepState,
+        curves: Curves,
+        workers: int,
+        most_rounds: float = math.inf,
+        pace: Callable[[], bool] | None = None,
     ) -> None:
-        self.state, self.curves = state, curves
+        """`pace` is asked before each iteration, and False makes it a round late."""
+        self.state, self.curves, self.pace = state, curves, pace
         self.launcher = LocalLauncher(self.open_stretch, workers, most_rounds)
 
     def run(self) -> None:
@@ -57,6 +63,8 @@ class CurveStretch:
     def step(self) -> None:
         if self.iteration == self._last:  # Its last checkpoint was recorded, and its end was not.
             self._release("finished")
+            return
+        if self._simulation.pace and not self._simulation.pace():
             return
         self.iteration += 1
         value = self._simulation.curves(self._run, self.iteration)

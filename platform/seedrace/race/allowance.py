@@ -13,8 +13,8 @@ class Allowance:
         """How many more candidates can be tried."""
         return len(self.state.candidates)
 
-    def affords(self, seeds: int) -> bool:
-        """Whether this many more seeds can be trained to the end."""
+    def affords(self, seeds: int, *, held_out: bool = False) -> bool:
+        """Whether this many more seeds can be trained. `held_out` seeds have a share of their own."""
         return True
 
     def has_run_out(self) -> bool:

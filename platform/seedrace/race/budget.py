@@ -31,13 +31,19 @@ class Plan:
     """More seeds for the best of those, in all."""
     fresh: int
     """Seeds kept for the looks of a tolerance, in all."""
+    baseline: int = 0
+    """Seeds kept to bring the baseline level with the leader, and to measure the gain."""
 
 
 def plan(rules: Rules, iterations: float) -> Plan:
     """Set aside fresh seeds, then more seeds for the best, and try candidates with the rest."""
     start = rules.start_seeds
     left = iterations / (rules.tasks * rules.iterations)  # In seeds, as are the amounts below.
-    fresh = seeds = 0
+    fresh = seeds = baseline = 0
+    if rules.baseline is not None:
+        catching_up = 0 if rules.tolerance else min(len(rules.seeds) - start, int(SEEDS_SHARE * left / 2))
+        baseline = max(0, int(min(2 * rules.held_out + catching_up, left - 2 * start)))
+        left -= baseline
     if rules.tolerance:
         wanted = min(max(2 * MIN_SEEDS, FRESH_SHARE * left), FINALISTS * (rules.seed_limit - start))
         fresh = max(0, int(min(wanted, left - 2 * start)))
@@ -50,6 +56,8 @@ def plan(rules: Rules, iterations: float) -> Plan:
     to_rung = start * rules.first_stop / rules.iterations
     after_rung = start - to_rung
     places = max(2 if seeds or fresh else 1, round(GO_ON * left / (to_rung + GO_ON * after_rung)))
+    if rules.baseline is not None and left >= (places + 1) * start:  # The baseline takes one of the places.
+        places += 1
     tried = max(1, _whole((left - places * after_rung) / to_rung))
     if tried > len(rules.order):  # There are too few candidates, so the rest goes to the later stages.
         tried = len(rules.order)
@@ -57,7 +65,7 @@ def plan(rules: Rules, iterations: float) -> Plan:
         more = _whole(left / (2 if has_rounds else 1) / after_rung) if after_rung else tried
         places = min(max(places, more), max(4, tried // 2), tried)
         seeds += _whole(left - places * after_rung) if has_rounds else 0
-    return Plan(tried, min(places, tried) if after_rung else tried, seeds, fresh)
+    return Plan(tried, min(places, tried) if after_rung else tried, seeds, fresh, baseline)
 
 
 def schedule(rules: Rules, seeds: int, configs: int) -> list[tuple[int, int]]:
@@ -81,7 +89,7 @@ def schedule(rules: Rules, seeds: int, configs: int) -> list[tuple[int, int]]:
 def planned_iterations(rules: Rules, stages: Plan) -> int:
     """Less than the budget if there are too few candidates or seeds to spend it on."""
     first = stages.tried * rules.first_stop + stages.places * (rules.iterations - rules.first_stop)
-    later = stages.fresh + seeds_added(rules, schedule(rules, stages.seeds, stages.places))
+    later = stages.fresh + stages.baseline + seeds_added(rules, schedule(rules, stages.seeds, stages.places))
     return rules.tasks * (rules.start_seeds * first + later * rules.iterations)
 
 
@@ -98,17 +106,19 @@ class BudgetAllowance(Allowance):
         stages, runs = self.plan(), rules.start_seeds * rules.tasks
         after_rung = rules.iterations - rules.first_stop
         passed = sum(1 for config in state.configs if config.judged and config.contending)
-        seeds = stages.seeds + stages.fresh
+        seeds = stages.seeds + stages.fresh + stages.baseline
         reserve = max(0, stages.places - passed) * runs * after_rung + seeds * rules.tasks * rules.iterations
         # Two rounds of seeds follow the rung. A short wall time still gives half of itself to the search.
         rounds = 2 * rules.iterations if seeds else 0
         in_a_row = min(after_rung + rounds, self._total() / state.usage.workers / 2)
         return min(len(state.candidates), self.affordable(self._first_length(), reserve, in_a_row) // runs)
 
-    def affords(self, seeds: int) -> bool:
+    def affords(self, seeds: int, *, held_out: bool = False) -> bool:
         rules = self.state.rules
         if self.state.extended:
             return True
+        if seeds and not held_out and rules.baseline is not None:
+            seeds += min(2 * rules.held_out, self.plan().baseline)
         return not self.state.expired and self.affordable(rules.iterations) >= seeds * rules.tasks
 
     def has_run_out(self) -> bool:
@@ -141,7 +151,7 @@ class BudgetAllowance(Allowance):
         if self.state.extended:
             return []
         given = sum(config.seeds - rules.start_seeds for config in passed)
-        left = self.affordable(rules.iterations) // rules.tasks - self.plan().fresh
+        left = self.affordable(rules.iterations) // rules.tasks - self.plan().fresh - self.plan().baseline
         return schedule(rules, given + max(0, left), len(passed))
 
     def affordable(self, length: int, reserve: float = 0, in_a_row: float = 0) -> int:

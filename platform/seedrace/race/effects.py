@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from seedrace.race.features import Feature, features, ranks
+from seedrace.race.repeats import unlearnt_score
 from seedrace.race.runs import Config
 from seedrace.race.scores import mean
 from seedrace.race.state import SweepState
@@ -55,8 +56,15 @@ class Observation:
     """Numbers that any change in training would change. By default, the scores."""
 
 
-def race_effects(state: SweepState, listed: Collection[str] | None = None) -> list[Effect]:
-    """At the first rung, where every config has had the same training; at the end if none stopped there."""
+def race_effects(
+    state: SweepState, listed: Collection[str] | None = None, without: int | None = None
+) -> list[Effect]:
+    """At the first rung, where every config has had the same training; at the end if none stopped there.
+
+    `without` is a baseline that lies outside the search.
+    """
+    if unlearnt_score(state) is not None:
+        return []
     stopped = state.rules.budget or state.open or any(config.cut for config in state.configs)
 
     def observe(config: Config) -> Observation:
@@ -67,7 +75,7 @@ def race_effects(state: SweepState, listed: Collection[str] | None = None) -> li
         trace = tuple(run.curve.until(state.rules.first_stop).tobytes() for run in config.by_seed[0])
         return Observation(config.params, [] if config.out else scores, config.out, trace)
 
-    observations = [observe(config) for config in state.configs]
+    observations = [observe(config) for config in state.configs if config.index != without]
     return effects(
         observations, listed, adaptive=state.sweep.sampler == "tpe" or state.rules.budget is not None
     )
@@ -106,7 +114,7 @@ def _rows(observations: Sequence[Observation], keys: list[Feature]) -> tuple[lis
     """
     known = [index for index, each in enumerate(observations) if each.scores or each.out]
     freedom = len(known) - 1 - sum(_rank(feature.columns(known)) for feature in keys)
-    seeds = [(index, score) for index in known for score in observations[index].scores]
+    seeds = [(index, score) for index in known for score in _distinct_seeds(observations[index].scores)]
     if _is_whole_grid(len(known), keys) and freedom < LEAST_FREEDOM and seeds:
         worst = min(score for _, score in seeds)
         seeds += [(index, worst) for index in known if observations[index].out]
@@ -114,6 +122,11 @@ def _rows(observations: Sequence[Observation], keys: list[Feature]) -> tuple[lis
         scaled = ranks(scores) if len(seeds) >= LEAST_RANKED else scores / (np.abs(scores).max() or 1)
         return [index for index, _ in seeds], scaled
     return known, ranks([-math.inf if observations[i].out else mean(observations[i].scores) for i in known])
+
+
+def _distinct_seeds(scores: Sequence[float]) -> Sequence[float]:
+    """Seeds that all give one result say nothing of the noise, so they count once."""
+    return scores[:1] if len(set(scores)) == 1 else scores
 
 
 def _is_whole_grid(configs: int, keys: list[Feature]) -> bool:

@@ -174,6 +174,27 @@ class Expired:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """The config gets this many more seeds. They measure the gain over the baseline, and nothing else."""
+
+    config: int
+    seeds: int
+    kind: Literal["held_out"] = "held_out"
+
+
+@dataclass(frozen=True)
+class Risks:
+    """The error rates of one comparison."""
+
+    significance: float
+    """Of calling one of two equal configs the better."""
+    bound: float
+    """Of a rival's true lead being above the bound that is given for it."""
+    cautious: bool = False
+    """Both configs are taken to vary as much as either does, or as the finalists do together."""
+
+
+@dataclass(frozen=True)
 class Look:
     """These finalists are brought to `seeds` fresh seeds, and then all finalists are compared."""
 
@@ -185,11 +206,13 @@ class Look:
     """The fresh seeds at the last look."""
     asked: bool = False
     """By `extend`, which no budget limits."""
+    risks: Risks | None = None
+    """None only as an earlier release stored it, until `storage.migrate` fills it in."""
     kind: Literal["look"] = "look"
 
 
 RunEvent = Started | Reported | Saved | Noted | Released
-Decision = Chosen | Proposed | Judged | Seeded | PutOut | Closed | Expired | Look
+Decision = Chosen | Proposed | Judged | Seeded | PutOut | Closed | Expired | Look | HeldOut
 """What the race decides."""
 Request = Added | Extended | Reopened
 """What the user asks for."""

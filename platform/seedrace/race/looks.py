@@ -2,13 +2,16 @@
 
 import math
 
-from seedrace.race.verdict import Risks, quantile
+from seedrace.race.events import Risks
+from seedrace.race.verdict import quantile
 
 FINALISTS = 3
 RISK = 0.05
-"""Of all looks together."""
-LOOKS = (3, 5, 8, 12, 20, 32, 50, 80, 125, 200, 320, 500, 800)
-"""In fresh seeds."""
+"""Of settling wrongly, over all looks together."""
+FALSE_WINNER = 0.015
+"""The same for naming a winner among equals. It is lower, since skewed scores err more often than it says."""
+LOOKS = (10, 13, 20, 32, 50, 80, 125, 200, 320, 500, 800)
+"""In fresh seeds. An earlier first look would too often miss a failure that strikes one seed in four."""
 
 
 def looks(limit: int) -> list[int]:
@@ -17,9 +20,12 @@ def looks(limit: int) -> list[int]:
 
 
 def risks(limit: int) -> Risks:
-    """Whichever finalist is truly best, it can be wrongly ruled out against either of the other two."""
-    share = RISK / len(looks(limit))
-    return Risks(significance=share, bound=share / (FINALISTS - 1))
+    """Whichever finalist is truly best, it can be wrongly ruled out against either of the other two.
+
+    A later look shares most of its seeds with the one before, so it counts as half a look.
+    """
+    count = len(looks(limit))
+    return Risks(FALSE_WINNER / count, RISK / (FINALISTS - 1) / ((count + 1) / 2), cautious=True)
 
 
 def settleable(spread: float, seeds: int, limit: int) -> float:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 from seedrace.config.rules import MIN_SEEDS
-from seedrace.race.events import Look
-from seedrace.race.looks import risks
+from seedrace.race.events import Look, Risks
+from seedrace.race.repeats import repeated_configs
 from seedrace.race.runs import Config
 from seedrace.race.scores import mean
 from seedrace.race.state import SweepState
-from seedrace.race.verdict import Verdict, judge
+from seedrace.race.verdict import Verdict, deviation, judge, pooled_deviation
 
 OUT, CUT, CONTENDER, FINALIST = range(4)
 
@@ -23,6 +23,8 @@ class ConfigScores(Protocol):
     def index(self) -> int: ...
     @property
     def scores(self) -> list[float]: ...
+    @property
+    def all_scores(self) -> list[float]: ...
     @property
     def curve_mean(self) -> float: ...
     @property
@@ -46,19 +48,33 @@ class Standings(Generic[C]):
     finalists: list[C]
     leader: C | None
     look: Look | None = None
+    repeated: frozenset[int] = frozenset()
+    """The configs whose seeds are one run repeated. Each counts as a single observation."""
 
     def verdict(self) -> Verdict | None:
         if self.leader not in self.finalists:
             return None
-        if self.look and all(config.fresh_seeds >= MIN_SEEDS for config in self.finalists):
-            return self.fresh_verdict(self.look.tolerance, self.look.limit)
+        if self.look and self.look.risks and all(each.fresh_seeds >= MIN_SEEDS for each in self.finalists):
+            return self.fresh_verdict(self.look.tolerance, self.look.risks)
         return judge(*self._scores())
 
-    def fresh_verdict(self, tolerance: float, limit: int) -> Verdict:
-        return judge(*self._scores(), risks(limit), tolerance)
+    def fresh_verdict(self, tolerance: float, risks: Risks) -> Verdict:
+        return judge(*self._scores(), risks, tolerance, self._least_spreads() if risks.cautious else None)
 
     def _scores(self) -> tuple[list[float], dict[int, list[float]]]:
-        return self.finalists[0].scores, {rival.index: rival.scores for rival in self.finalists[1:]}
+        scores = {
+            each.index: each.scores[:1] if each.index in self.repeated else each.scores
+            for each in self.finalists
+        }
+        return scores.pop(self.finalists[0].index), scores
+
+    def _least_spreads(self) -> dict[int, float]:
+        """By rival. A failure that any seed has shown, fresh or not, may as well strike the other config."""
+        own = {each.index: max(deviation(each.scores), deviation(each.all_scores)) for each in self.finalists}
+        shared = max(
+            own[self.finalists[0].index], pooled_deviation([each.all_scores for each in self.finalists])
+        )
+        return {index: max(shared, spread) for index, spread in own.items()}
 
 
 def sort_key(config: ConfigScores) -> tuple[float, float, int]:
@@ -104,6 +120,7 @@ def standings(state: SweepState) -> Standings[Config]:
     if spent:  # The budget may not have paid for as many seeds.
         enough = min(enough, max((each.finished_seeds for each in configs if each.contending), default=0))
     ranked = rank(configs, enough, steered=not state.steered_by, look=state.look)
+    ranked = replace(ranked, repeated=frozenset(repeated_configs(state)))
     if any(config.finished_seeds for config in configs):
         return ranked
     if spent and ranked.leader and ranked.leader.score is not None:

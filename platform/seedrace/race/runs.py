@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seedrace.race.events import Failure, Judged, Noted, Reported, RunKey, RunState, Saved
-from seedrace.race.scores import mean, smoothed
+from seedrace.race.scores import mean, window
 from seedrace.race.tasks import TaskScales
 
 BROKEN = ("diverged", "failed")
@@ -20,12 +20,25 @@ class Curve:
     iterations: "array[int]" = field(default_factory=lambda: array("q"))
     values: "array[float]" = field(default_factory=lambda: array("d"))
 
+    by_count: bool = False
+    """A sweep from before format 3 scores the last 30% of the values, however early they came."""
+
     def add(self, iteration: int, value: float) -> None:
         self.iterations.append(iteration)
         self.values.append(value)
 
     def until(self, iteration: int) -> "array[float]":
         return self.values[: bisect_right(self.iterations, iteration)]
+
+    def score(self, until: float = math.inf) -> float | None:
+        """The mean of the last 30% of the values, leaving out any from before the last 30% of the time."""
+        end = bisect_right(self.iterations, until)
+        if not end:
+            return None
+        start = end - window(end)
+        if not self.by_count:
+            start = max(start, bisect_right(self.iterations, 7 * self.iterations[end - 1] // 10, hi=end - 1))
+        return mean(self.values[start:end])
 
     def rewind(self, iteration: int) -> None:
         kept = bisect_right(self.iterations, iteration)
@@ -92,6 +105,12 @@ class Run:
             self.first, self.last = {}, {}
 
     @property
+    def broke_at(self) -> int:
+        """The iteration that failed or diverged. A run that cannot pause may have completed the rung's."""
+        has_value = self.iteration in self.curve.iterations[-1:]
+        return self.iteration + 1 if has_value and not self.can_pause else self.iteration
+
+    @property
     def has_values(self) -> bool:
         return bool(self.curve.values or self.warm_up.values)
 
@@ -101,10 +120,10 @@ class Run:
 
     @property
     def score(self) -> float | None:
-        return None if self.state in BROKEN else smoothed(self.scored.values)
+        return None if self.state in BROKEN else self.scored.score()
 
     def score_at(self, iteration: int) -> float | None:
-        return smoothed(self.curve.until(iteration))
+        return self.curve.score(iteration)
 
 
 @dataclass(eq=False)
@@ -118,7 +137,9 @@ class Config:
     scales: TaskScales
     seeds: int = 0
     all_runs: list[Run] = field(default_factory=list)
-    """Past those of the first `seeds` seeds come speculative runs, which count in no decision."""
+    """Those of its `seeds`, then those of its `held_out` seeds, and then speculative runs."""
+    held_out: int = 0
+    """Further seeds that only measure the gain over the baseline."""
     judged: dict[int, Judged] = field(default_factory=dict)
     cut_at: int | None = None
     out: bool = False
@@ -131,7 +152,7 @@ class Config:
 
     @property
     def runs(self) -> list[Run]:
-        return self.all_runs[: self.seeds * self.tasks]
+        return self.all_runs[: (self.seeds + self.held_out) * self.tasks]
 
     @property
     def by_seed(self) -> list[list[Run]]:
@@ -157,7 +178,7 @@ class Config:
     def is_waiting(self) -> bool:
         """Whether all its runs are at a rung where it has not been judged."""
         rung = self.next_rung
-        return rung is not None and self.contending and self.has_reached(rung)
+        return rung is not None and self.contending and self.has_reached(rung) and not self.failures
 
     @property
     def has_passed(self) -> bool:
@@ -166,7 +187,10 @@ class Config:
 
     @property
     def failures(self) -> int:
-        return sum(run.state in BROKEN for run in self.runs)
+        """A run that cannot pause may break beyond a rung. That counts only once the rung is judged."""
+        broken = [run for run in self.runs if run.state in BROKEN]
+        rung = self.next_rung if broken and not self.out else None
+        return len(broken) if rung is None else sum(run.broke_at <= rung for run in broken)
 
     @property
     def finished_seeds(self) -> int:
@@ -197,6 +221,17 @@ class Config:
     @property
     def scores(self) -> list[float]:
         return self.combined(self.counted, self.score_of, self.cut_at)
+
+    @property
+    def all_scores(self) -> list[float]:
+        """Of every finished seed, with those that chose a finalist."""
+        return self.combined(self.finished(), lambda run: run.score)
+
+    @property
+    def held_out_scores(self) -> list[float]:
+        runs = self.runs[self.seeds * self.tasks :]
+        seeds = [runs[seed * self.tasks :][: self.tasks] for seed in range(self.held_out)]
+        return self.combined(seeds, lambda run: run.score if run.state == "finished" else None)
 
     @property
     def score(self) -> float | None:

@@ -16,10 +16,6 @@ def window(count: int) -> int:
     return -(-3 * count // 10)
 
 
-def smoothed(values: Sequence[float]) -> float | None:
-    return mean(values[-window(len(values)) :]) if values else None
-
-
 def cutoff(earlier: Sequence[float], out: int, reduction_factor: float, protect: int) -> float | None:
     """The score below which a config is cut, or None while too few are recorded to cut any.
 

@@ -52,13 +52,16 @@ class SweepState:
         """Every name that was reported, in order."""
 
         self._with_history = with_history
-        self._scales = TaskScales(self._first_scores)
+        self._scales = TaskScales(self._first_scores, self._all_scores)
         self._digits = max(2, len(str(len(header.configs) - 1)))
         self.configs: list[Config] = []
         for params in header.configs:
-            self._new_config(params).is_placeholder = header.sweep.sampler == "tpe"
+            config = self._new_config(params)
+            config.is_placeholder = header.sweep.sampler == "tpe" and config.index != self.rules.baseline
         self.candidates = {index: self.configs[index] for index in header.order}
         """The configs that the race has not taken up, in the order in which it would."""
+        self.starting_order: list[Config] = []
+        """Those that it has taken up. One that is reopened moves to the end."""
         self.open: dict[int, Config] = {}
         """The configs that have a run to train or a decision to come, oldest first."""
         self.held: set[Run] = set()
@@ -100,10 +103,12 @@ class SweepState:
             seed = self.rules.seed(place)
             run_id = f"{self.configs[config].id}-s{seed}" + (f"-t{task}" if self.sweep.across else "")
             runs.append(Run(run_id, config, len(runs), seed, task))
+            runs[-1].curve.by_count = runs[-1].warm_up.by_count = self.header.scores_by_count
         return runs[index]
 
     def is_speculative(self, run: Run) -> bool:
-        return run.index >= self.configs[run.config].seeds * self.rules.tasks
+        config = self.configs[run.config]
+        return run.index >= (config.seeds + config.held_out) * config.tasks
 
     def point_of(self, run: Run) -> dict[str, Any]:
         """Its config's searched keys, and its task's."""
@@ -142,6 +147,9 @@ class SweepState:
                 self._judge(self.configs[event.config], event)
             case events.Seeded():
                 self._seed(self.configs[event.config], event.seeds)
+            case events.HeldOut():
+                config = self.configs[event.config]
+                self._seed(config, config.seeds, held_out=event.seeds)
             case events.PutOut():
                 self._put_out(self.configs[event.config], event)
             case events.Reopened():
@@ -240,7 +248,8 @@ class SweepState:
         return config
 
     def _take_up(self, config: Config) -> None:
-        self.candidates.pop(config.index, None)
+        if self.candidates.pop(config.index, None):
+            self.starting_order.append(config)
         self._open_or_close(config)
 
     def _open_or_close(self, config: Config) -> None:
@@ -255,11 +264,17 @@ class SweepState:
         if judged.cut:
             config.cut_at = judged.rung
             _cut_runs(config)
+        elif config.cut:  # A second chance.
+            config.cut_at, config.late = None, True
+            for run in config.all_runs:
+                if run.state == "cut":
+                    run.state = "pending"
         self._open_or_close(config)
 
-    def _seed(self, config: Config, seeds: int) -> None:
-        config.seeds = seeds
-        self.run(config.index, seeds * self.rules.tasks - 1)
+    def _seed(self, config: Config, seeds: int, held_out: int = 0) -> None:
+        """More seeds take the place of held-out ones, so the gain is then measured on later seeds."""
+        config.seeds, config.held_out = seeds, held_out
+        self.run(config.index, (seeds + held_out) * self.rules.tasks - 1)
         self._take_up(config)
 
     def _put_out(self, config: Config, put_out: events.PutOut) -> None:
@@ -282,7 +297,7 @@ class SweepState:
         self._enter_late(config)
         # Many candidates can fail at no cost, and the budget may not cover them all.
         if self.rules.budget and not self.closed and not any(run.has_values for run in config.runs):
-            self.candidates[config.index] = config
+            self.candidates[config.index] = self.starting_order.pop()
             self.open.pop(config.index, None)
 
     def _enter_late(self, config: Config) -> None:
@@ -292,7 +307,8 @@ class SweepState:
             self._has_verdict = False
         if self.closed and not self.open:
             self.extended = True
-        self._take_up(config)
+        self.starting_order = [*(each for each in self.starting_order if each is not config), config]
+        self._open_or_close(config)
 
     def _expire(self) -> None:
         """Each open config keeps the seeds that it has finished, and is dropped if there are none."""
@@ -303,7 +319,7 @@ class SweepState:
             unfinished = (seed for seed, runs in enumerate(config.by_seed) if runs not in finished)
             kept = next(unfinished, config.seeds)
             if kept and config.contending:
-                config.seeds = kept
+                config.seeds, config.held_out = kept, 0
             else:
                 config.cut_at = None if config.out else min(run.iteration for run in config.runs)
                 _cut_runs(config)
@@ -337,6 +353,10 @@ class SweepState:
                 if score is not None and run.iteration >= (until or 0):
                     scores[run.task].append(score)
         return scores
+
+    def _all_scores(self, task: int) -> list[float]:
+        seeds = (runs for config in self.configs if config.contending for runs in config.finished())
+        return [score for runs in seeds if (score := runs[task].score) is not None]
 
 
 def _cut_runs(config: Config) -> None:

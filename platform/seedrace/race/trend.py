@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from seedrace.race.scores import mean, window
-from seedrace.race.verdict import compare, interval
+from seedrace.race.verdict import compare, interval, pooled_deviation
 
 Trend = Literal["improving", "flat", "worsening"]
 
@@ -28,3 +28,14 @@ def trend(curves: Sequence[Sequence[float]]) -> Trend | None:
     if not clear:
         return "flat"
     return "improving" if mean(gains) > 0 else "worsening"
+
+
+def unlearnt_seeds(scores: Sequence[float], start: float) -> int:
+    """How many scores form a group of their own, nearer to the level at the `start` than to the others."""
+    if len(scores) < 4:
+        return 0
+    ascending = sorted(scores)
+    count = max(range(1, len(scores)), key=lambda place: ascending[place] - ascending[place - 1])
+    low, high = ascending[:count], ascending[count:]
+    apart = high[0] - low[-1] > 6 * pooled_deviation([low, high])
+    return count if apart and mean(low) - start < mean(high) - mean(low) else 0

@@ -8,6 +8,7 @@ from typing import Literal
 import scipy  # Its parts load on first use, which keeps `status` quick.
 
 from seedrace.config.rules import MIN_SEEDS
+from seedrace.race.events import Risks
 from seedrace.race.scores import mean
 
 SIGNIFICANCE = 0.02
@@ -16,17 +17,7 @@ POWER = 0.8
 Outcome = Literal["winner", "good enough", "undecided"]
 
 
-@dataclass(frozen=True)
-class Risks:
-    """The error rates of one comparison."""
-
-    significance: float = SIGNIFICANCE
-    """Of calling one of two equal configs the better."""
-    bound: float = 0.025
-    """Of a rival's true lead being above `Comparison.behind`."""
-
-
-ONE_LOOK = Risks()
+ONE_LOOK = Risks(SIGNIFICANCE, bound=0.025)
 
 
 @dataclass(frozen=True)
@@ -39,6 +30,8 @@ class Comparison:
     behind: float | None
     """An upper confidence bound on rival minus leader."""
     beaten: bool
+    spread: float = 0
+    """The least deviation between seeds that the test assumed."""
 
 
 @dataclass(frozen=True)
@@ -102,12 +95,17 @@ def interval(scores: Sequence[float]) -> tuple[float, float] | None:
     return mean(scores) - half, mean(scores) + half
 
 
-def compare(leader: Sequence[float], rival: Sequence[float], risks: Risks = ONE_LOOK) -> Comparison:
+def compare(
+    leader: Sequence[float], rival: Sequence[float], risks: Risks = ONE_LOOK, least_spread: float = 0
+) -> Comparison:
+    """SciPy's own Welch test has no `least_spread`, and overflows on scores above 1e154."""
     gap = mean(leader) - mean(rival)
     seeds = min(len(leader), len(rival))
     if seeds < 2:
         return Comparison(gap, None, None, beaten=False)
-    first, second = (deviation(scores) / math.sqrt(len(scores)) for scores in (leader, rival))
+    first, second = (
+        max(least_spread, deviation(scores)) / math.sqrt(len(scores)) for scores in (leader, rival)
+    )
     if error := math.hypot(first, second):
         share = (first / error) ** 2
         freedom = 1 / (share**2 / (len(leader) - 1) + (1 - share) ** 2 / (len(rival) - 1))
@@ -115,7 +113,8 @@ def compare(leader: Sequence[float], rival: Sequence[float], risks: Risks = ONE_
         behind = quantile(freedom, 1 - risks.bound) * error - gap
     else:
         p, behind = float(gap == 0), -gap
-    return Comparison(gap, p, behind, beaten=gap > 0 and seeds >= MIN_SEEDS and p < risks.significance)
+    beaten = gap > 0 and seeds >= MIN_SEEDS and p < risks.significance
+    return Comparison(gap, p, behind, beaten, least_spread)
 
 
 def judge(
@@ -123,10 +122,20 @@ def judge(
     rivals: Mapping[int, Sequence[float]],
     risks: Risks = ONE_LOOK,
     tolerance: float | None = None,
+    least_spreads: Mapping[int, float] | None = None,
 ) -> Verdict:
+    """`least_spreads` is by rival."""
     groups = [scores for scores in (leader, *rivals.values()) if len(scores) > 1]
-    comparisons = {rival: compare(leader, scores, risks) for rival, scores in rivals.items()}
+    comparisons = {
+        rival: compare(leader, scores, risks, least_spreads[rival] if least_spreads else 0)
+        for rival, scores in rivals.items()
+    }
     return Verdict(comparisons, pooled_deviation(groups) if groups else None, risks, tolerance)
+
+
+def missable_share(seeds: int) -> float:
+    """`seeds` seeds all miss an outcome that strikes this share of them, 5% of the time."""
+    return 1 - 0.05 ** (1 / seeds)
 
 
 def detectable_gap(spread: float, seeds: int) -> float:

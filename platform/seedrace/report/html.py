@@ -31,7 +31,11 @@ def render_html(result: Result, record: SweepState) -> str:
         result=result,
         header=record.header,
         created=datetime.fromtimestamp(record.header.created, UTC),
-        keys=record.sweep.searched,
+        keys=list(
+            dict.fromkeys(
+                [*record.sweep.searched, *(key for config in result.configs for key in config.params)]
+            )
+        ),
         leader=result.config(result.leader) if result.leader else None,
         usable=next_steps.is_usable(result),
         headline=next_steps.headline(result),

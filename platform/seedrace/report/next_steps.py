@@ -70,6 +70,10 @@ def headline(result: Result) -> tuple[str, str]:
         return "No config came through.", "Mend the failures first."
     if len(result.configs) == 1:
         return f"{result.leader} is trained.", "It had no rival."
+    if result.baseline and result.baseline.verdict == "better":
+        return f"Use {result.leader}.", f"It beats your baseline by {number(result.baseline.gain, 3)}."
+    if result.baseline and result.config(result.baseline.id).state != "out":
+        return "Keep your baseline.", "No config is shown to be better."
     if result.verdict == "good enough":
         return (
             f"Use {result.leader}.",
@@ -86,7 +90,8 @@ def sentences(result: Result) -> list[str]:
     if not result.leader:
         return result.explanation
     params = f" ({params_text(result.config(result.leader).params)})"
-    lines = result.explanation[1:] if result.verdict == "good enough" else result.explanation
+    is_in_headline = result.verdict == "good enough" and not result.baseline
+    lines = result.explanation[1:] if is_in_headline else result.explanation
     return [line.replace(params, "", 1) for line in lines]
 
 

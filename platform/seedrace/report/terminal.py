@@ -54,7 +54,7 @@ def ranking_table(
     else:
         intervals = (" to ".join(number(end, 3) for end in config.interval or ()) for config in configs)
         columns.append(column("95% interval", intervals))
-    columns.append(column("", (_standing(ranking, config) for config in configs)))
+    columns.append(column("", (_remarks(ranking, config) for config in configs)))
     styles = [
         "bold green" if config.id == ranking.leader else _STYLES.get(config.state) for config in configs
     ]
@@ -72,6 +72,11 @@ def _seed_marks(config: ConfigResult) -> str:
 def _bar(config: ConfigResult, full_run: int) -> str:
     done = sum(run.iterations for run in config.runs) / (full_run * len(config.runs))
     return f"{'━' * round(10 * done):<10} {done:4.0%}"
+
+
+def _remarks(ranking: Ranking, config: ConfigResult) -> str:
+    remarks = ["baseline" if config.id == ranking.baseline_id else "", _standing(ranking, config)]
+    return ", ".join(filter(None, remarks))
 
 
 def _standing(ranking: Ranking, config: ConfigResult) -> str:

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterator
 
+from seedrace.race.climbing import prospect
 from seedrace.race.rank import Standings
+from seedrace.race.repeats import unlearnt_score
 from seedrace.race.runs import Config
 from seedrace.race.scores import mean
 from seedrace.race.stages import confirm
 from seedrace.race.state import SweepState
 from seedrace.race.verdict import Verdict
+from seedrace.results.baseline import baseline_sentence
 from seedrace.results.formatting import listing, number, params_text, plural
-from seedrace.results.model import ConfigResult, Evidence
-from seedrace.results.verdict import evidence_of, explain
+from seedrace.results.model import BaselineResult, ConfigResult, Evidence
+from seedrace.results.verdict import about_identical_seeds, evidence_of, explain
 
 
 def race_evidence(record: SweepState, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
@@ -25,16 +28,33 @@ def race_evidence(record: SweepState, verdict: Verdict | None, leader: ConfigRes
 
 
 def explanation(
-    record: SweepState, ranked: Standings[Config], leader: ConfigResult | None, evidence: Evidence
+    record: SweepState,
+    ranked: Standings[Config],
+    configs: list[ConfigResult],
+    evidence: Evidence,
+    baseline: BaselineResult | None,
 ) -> list[str]:
+    """`configs` are in the order of `ranked`."""
+    leader = configs[0] if ranked.leader else None
     if record.status == "failed":
         return ["No verdict: the sweep failed."]
     if record.status != "finished" or not leader or not ranked.leader:
         ahead = f" So far {leader.id} is ahead." if leader else ""
         return [f"No verdict until the race is over.{ahead}"]
     metric = f"scaled {record.metric}" if record.sweep.across else record.metric
+    if (score := unlearnt_score(record)) is not None:
+        level = number(record.sign * score + 0)  # Adding 0 turns -0 into 0.
+        return [
+            f"No run has learnt anything: every one ended with {record.metric} at {level}.",
+            "Train for longer, or rank on a denser metric, such as the reward or the distance to the goal.",
+        ]
+    by_id = {config.id: config for config in configs}
     return [
+        *([baseline_sentence(baseline, leader, by_id[baseline.id])] if baseline else []),
         *explain(leader, evidence, metric),
+        *_identical_seeds(record, ranked),
+        *_unlearnt_seeds(configs, ranked),
+        *_dropped_while_climbing(record, ranked),
         *_suggestion(evidence),
         *_went_out_ahead(record, ranked.leader),
         *_steering(record),
@@ -48,6 +68,38 @@ def _suggestion(evidence: Evidence) -> Iterator[str]:
             yield f"{gap} could be settled with about {plural(evidence.suggested_runs, 'more run')}."
         else:
             yield f"{gap} is met already, with no more runs."
+
+
+def _identical_seeds(record: SweepState, ranked: Standings[Config]) -> Iterator[str]:
+    alike = [each for each in ranked.ranking if len(each.scores) > 1 and len(set(each.scores)) == 1]
+    repeated = [config.id for config in alike if config.index in ranked.repeated]
+    bounded = [config.id for config in alike if config in ranked.finalists and config.id not in repeated]
+    fix = "Pass {seed} to the script." if record.sweep.command else "Seed the trainer with run.seed."
+    return about_identical_seeds(repeated, bounded, fix)
+
+
+def _unlearnt_seeds(configs: list[ConfigResult], ranked: Standings[Config]) -> Iterator[str]:
+    counts = [
+        f"{result.unlearnt_seeds} of {config.id}'s {config.finished_seeds} seeds"
+        for result, config in zip(configs, ranked.ranking, strict=True)
+        if result.unlearnt_seeds
+    ]
+    if counts:
+        yield f"{listing(counts)} failed to learn."
+
+
+def _dropped_while_climbing(record: SweepState, ranked: Standings[Config]) -> Iterator[str]:
+    def was_climbing(config: Config, rung: int) -> bool:
+        tasks = (config.runs[task :: config.tasks] for task in range(config.tasks))
+        return any(prospect(runs, rung, record.rules.iterations) is not None for runs in tasks)
+
+    if ids := [
+        config.id for config in ranked.ranking if config.cut_at and was_climbing(config, config.cut_at)
+    ]:
+        yield (
+            f"The verdict does not cover {listing(ids, 3)}, which {'were' if ids[1:] else 'was'} still "
+            "climbing when dropped. A later rung would give slow starters longer."
+        )
 
 
 def _went_out_ahead(record: SweepState, leader: Config) -> Iterator[str]:

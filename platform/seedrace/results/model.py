@@ -38,7 +38,9 @@ class RunResult(BaseModel):
     shared_gpu: bool = False
     """Its steps per second are not comparable with another run's."""
     spare: bool = False
-    """Started ahead on an idle worker, and in no score."""
+    """In no score: it was started ahead on an idle worker, or is held out."""
+    held_out: bool = False
+    """It measures the gain over the baseline."""
     fresh: bool = False
     """Trained under a tolerance, after its config became a finalist."""
     task: dict[str, Any] = {}
@@ -59,6 +61,8 @@ class ConfigResult(BaseModel):
     finalist: bool = False
     cut_at: int | None = None
     trend: Literal["improving", "flat", "worsening"] | None = None
+    unlearnt_seeds: int = 0
+    """How many of a finalist's seeds failed to learn, if its scores fall in two groups."""
     seed_scores: list[float] = []
     """What the score is the mean of."""
     task_scores: list[float | None] = []
@@ -84,10 +88,21 @@ class Evidence(BaseModel):
     looks: int = 1
     tolerance: float | None = None
     """In the units of a score. If it is set, the finalists' scores are from fresh seeds."""
+    missable_failure: float | None = None
+    """Of a settled verdict: a failure that strikes a smaller share of the leader's seeds may be unseen."""
     suggested_tolerance: float | None = None
     """One that `extend` could settle, if the verdict is undecided."""
     suggested_runs: int = 0
     """About how many more that would take."""
+
+
+class BaselineResult(BaseModel):
+    id: str
+    gain: float | None
+    """The leader's advantage, positive when it is better. None if it could not be measured."""
+    interval: tuple[float, float] | None
+    """95%."""
+    verdict: Literal["better", "not shown", "worse", "leads"]
 
 
 class Ranking(BaseModel):
@@ -110,6 +125,8 @@ class Ranking(BaseModel):
     tasks: list[dict[str, Any]] = []
     """Those of `across`. The configs' scores are then scaled, and the runs' are not."""
 
+    baseline: BaselineResult | None = None
+
     def config(self, config_id: str | None) -> ConfigResult:
         return {config.id: config for config in self.configs}[str(config_id)]
 
@@ -120,6 +137,10 @@ class Ranking(BaseModel):
         sign = -1 if self.mode == "max" else 1
         runs.sort(key=lambda run: (run.score is None, sign * (run.score or 0)))
         return sorted(runs, key=lambda run: self.tasks.index(run.task)) if self.tasks else runs
+
+    @property
+    def baseline_id(self) -> str | None:
+        return self.baseline.id if self.baseline else None
 
     @property
     def heading(self) -> str:

@@ -2,14 +2,18 @@
 
 import math
 
+from seedrace.config.space import cells
 from seedrace.race.effects import race_effects
+from seedrace.race.gain import UNMEASURED, gain_over_baseline
 from seedrace.race.rank import standings
 from seedrace.race.runs import ALIVE, Config, Run
 from seedrace.race.scores import mean
 from seedrace.race.state import SweepState
+from seedrace.race.trend import unlearnt_seeds
 from seedrace.race.verdict import interval
 from seedrace.redaction import redact
 from seedrace.results import warnings
+from seedrace.results.baseline import baseline_result
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
 from seedrace.storage.store import Store
@@ -24,6 +28,10 @@ def summarise(record: SweepState, store: Store) -> Result:
     leader = configs[0] if ranked.leader and record.status != "failed" else None
     verdict = ranked.verdict() if over else None
     evidence = race_evidence(record, verdict, leader)
+    gain = gain_over_baseline(record, ranked) if over else UNMEASURED
+    base = None if record.rules.baseline is None else record.configs[record.rules.baseline]
+    baseline = baseline_result(base.id, gain) if base and gain else None
+    is_outside = base and not any(cell.holds(base.params) for cell in cells(record.sweep.space))
     most_seeds = max(len(record.rules.seeds), *(config.seeds for config in record.configs))
     listed = [key for key, axis in record.sweep.axes.items() if axis.listed]
     found = warnings.warnings_of(record, ranked)
@@ -35,13 +43,14 @@ def summarise(record: SweepState, store: Store) -> Result:
         mode=record.sweep.mode or "max",
         leader=leader.id if leader else None,
         verdict=verdict.outcome if verdict else "undecided",
-        explanation=explanation(record, ranked, leader, evidence),
+        explanation=explanation(record, ranked, configs, evidence, baseline),
+        baseline=baseline,
         evidence=evidence,
         warnings=[*dict.fromkeys([*record.header.warnings, *record.warnings]), *found],
         notes=[*record.header.notes, *noted],
         topics=found | noted,
         configs=configs,
-        effects=race_effects(record, listed),
+        effects=race_effects(record, listed, without=record.rules.baseline if is_outside else None),
         tasks=record.tasks if record.sweep.across else [],
         steered_by=record.steered_by,
         out=str(store),
@@ -77,9 +86,17 @@ def _config(record: SweepState, store: Store, config: Config, finalist: bool) ->
         finalist=finalist,
         cut_at=config.cut_at,
         trend=warnings.trend_of(record, config) if state == "finished" else None,
+        unlearnt_seeds=unlearnt_seeds(config.all_scores, _starting_level(record, config)) if finalist else 0,
         seed_scores=scores,
         task_scores=_task_scores(record, config) if record.sweep.across else [],
     )
+
+
+def _starting_level(record: SweepState, config: Config) -> float:
+    """What a seed that never learns would score: where its curves began, or the sweep's worst score."""
+    worst = min((score for each in record.entered for score in each.all_scores), default=0)
+    firsts = [run.scored.values[0] for run in config.runs if run.scored.values]
+    return min(worst, mean(firsts)) if firsts and config.tasks == 1 else worst
 
 
 def _task_scores(record: SweepState, config: Config) -> list[float | None]:
@@ -93,6 +110,7 @@ def _task_scores(record: SweepState, config: Config) -> list[float | None]:
 
 def _run(record: SweepState, store: Store, run: Run) -> RunResult:
     spare, config = record.is_speculative(run), record.configs[run.config]
+    held_out = not spare and run.index >= config.seeds * config.tasks
     return RunResult(
         id=run.id,
         seed=run.seed,
@@ -108,8 +126,9 @@ def _run(record: SweepState, store: Store, run: Run) -> RunResult:
         device=run.spans[-1].device if run.spans else None,
         seconds=run.seconds,
         shared_gpu=run.shared_gpu,
-        spare=spare,
-        fresh=not spare and run.index >= (config.seeds - config.fresh_seeds) * config.tasks,
+        spare=spare or held_out,
+        held_out=held_out,
+        fresh=not (spare or held_out) and run.index >= (config.seeds - config.fresh_seeds) * config.tasks,
         task=record.tasks[run.task],
     )
 

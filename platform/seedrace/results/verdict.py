@@ -1,9 +1,9 @@
 """A verdict as evidence, and in plain words. Sweeps and `compare` share it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from seedrace.config.rules import MIN_SEEDS
-from seedrace.race.verdict import SIGNIFICANCE, Verdict, detectable_gap
+from seedrace.race.verdict import SIGNIFICANCE, Verdict, detectable_gap, missable_share
 from seedrace.results.formatting import listing, number, params_text, plural
 from seedrace.results.model import ConfigResult, Evidence, Rival
 
@@ -26,6 +26,7 @@ def evidence_of(verdict: Verdict | None, name: Callable[[int], str], seeds: int,
         else {},
         looks=looks,
         tolerance=verdict.tolerance,
+        missable_failure=None if verdict.outcome == "undecided" else missable_share(seeds),
     )
 
 
@@ -56,7 +57,7 @@ def explain(leader: ConfigResult, evidence: Evidence, metric: str) -> list[str]:
     elif tolerance is not None:
         lines = [
             f"Undecided: {who} leads with {score}, but a finalist may be better by more than "
-            f"{number(tolerance)}, and no more seeds were allowed.",
+            f"{number(tolerance)}, and the seeds that are allowed cannot settle that.",
             f"{leader.id} is still the best choice{_at_worst(evidence)}.",
         ]
     else:
@@ -65,9 +66,22 @@ def explain(leader: ConfigResult, evidence: Evidence, metric: str) -> list[str]:
             f"{leader.id} is still the best choice{_at_worst(evidence)}.",
             *_what_more_seeds_do(leader, evidence),
         ]
+    if evidence.missable_failure:
+        lines.append(
+            f"A failure that strikes fewer than {evidence.missable_failure:.0%} of seeds could have been "
+            f"missed by these {leader.seeds}."
+        )
     if evidence.looks > 1:
         lines.append(f"This is look {evidence.looks}: each look adds to the chance of a false winner.")
     return lines
+
+
+def about_identical_seeds(repeated: Sequence[str], bounded: Sequence[str], fix: str) -> Iterator[str]:
+    """Says which of the two it is, for the finalists whose seeds all gave one score."""
+    if repeated:
+        yield f"Every seed of {listing(repeated, 3)} gave the same result, so they count as one run. {fix}"
+    if bounded:
+        yield f"Every seed of {listing(bounded, 3)} is at a bound of the metric, so each still counts."
 
 
 def _at_worst(evidence: Evidence) -> str:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from seedrace.race.events import Noted
 from seedrace.race.rank import Standings
+from seedrace.race.repeats import unlearnt_score
 from seedrace.race.runs import Config, Run
 from seedrace.race.scores import window
 from seedrace.race.state import SweepState
@@ -37,17 +38,14 @@ def warnings_of(record: SweepState, standings: Standings[Config]) -> dict[str, s
     if out := [config.id for config in record.configs if config.out]:
         who = "All configs are" if len(out) == len(record.configs) else f"{plural(len(out), 'config')} went"
         found[f"{who} out after a run failed or diverged: {listing(out)}."] = "out"
-    if repeated := _with_identical_seeds(record):
+    if standings.repeated and record.status != "finished":  # The verdict then says it.
+        ids = listing([record.configs[index].id for index in sorted(standings.repeated)], 3)
         fix = "Pass {seed} to the script" if record.sweep.command else "Seed the trainer with run.seed"
-        text = (
-            f"Different seeds gave identical curves for {listing(repeated, 3)}, so they are one run "
-            f"repeated, and the verdict is too sure. {fix}."
-        )
-        found[text] = "identical seeds"
+        found[f"Different seeds gave identical curves for {ids}, so they count as one run. {fix}."] = "seeds"
     fixed = [
         *_about_the_race(record, leader),
         *(text for run in runs for text in _straddles(record, run)),
-        *ceiling_warnings(record, standings.finalists),
+        *(ceiling_warnings(record, standings.finalists) if unlearnt_score(record) is None else ()),
     ]
     return found | {text: text for text in fixed}
 
@@ -80,7 +78,8 @@ def _about_the_race(record: SweepState, leader: Config | None) -> Iterator[str]:
 
 
 def _about_the_scores(record: SweepState, leader: Config | None) -> Iterator[str]:
-    if leader and record.status == "finished" and trend_of(record, leader) == "flat":
+    is_flat = leader and record.status == "finished" and trend_of(record, leader) == "flat"
+    if leader and is_flat and unlearnt_score(record) is None:
         yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
     if record.candidates and record.status == "finished":
         tried, candidates = len(record.entered), plural(len(record.configs), "candidate")
@@ -91,16 +90,6 @@ def _about_the_scores(record: SweepState, leader: Config | None) -> Iterator[str
             f"A config's score is its mean over {len(record.tasks)} tasks, each scaled so that "
             f"{worst:g} is a poor run (nine in ten did better) and {best:g} is the best first seed."
         )
-
-
-def _with_identical_seeds(record: SweepState) -> list[str]:
-    """Flat curves prove nothing: every seed of a config that never learns may score 0."""
-    repeated = []
-    for config in record.entered:
-        seeds = [[run.curve.values for run in runs] for runs in config.finished()]
-        if len(seeds) > 1 and all(each == seeds[0] for each in seeds) and len(set(seeds[0][0])) > 1:
-            repeated.append(config.id)
-    return repeated
 
 
 def _straddles(record: SweepState, run: Run) -> Iterator[str]:

@@ -35,6 +35,14 @@ def start_folder(store: Store, header: Header) -> None:
     write_header(store, header)
 
 
+def upgrade(store: Store, header: Header) -> None:
+    """To the newest format, so that an older seedrace refuses it. The caller has found the journal sound."""
+    if header.format < FORMAT:
+        index.write_index(store, index.current_entries(store))
+        header.format = FORMAT
+        write_header(store, header)
+
+
 def repair(store: Store) -> Repair:
     """Take the record back to where it is sound. Nothing is deleted: the rest moves to `damaged/N/`."""
     problems = [problem] if (problem := restore_header(store)) else []

@@ -6,6 +6,7 @@ import shlex
 from seedrace.config.header import FORMAT, Header
 from seedrace.errors import InputError, refuse_newer_format
 from seedrace.redaction import redact
+from seedrace.storage import migrate
 from seedrace.storage.store import HEADER_FILE, Store
 
 FILE = HEADER_FILE
@@ -62,7 +63,7 @@ def _parsed(store: Store, data: bytes | None) -> Header | None:
     try:
         stored = json.loads(data or b"")
         refuse_newer_format(store, stored["format"], FORMAT)
-        return Header.model_validate(stored)
+        return Header.model_validate(migrate.header(stored))
     except (ValueError, KeyError, TypeError):
         return None
 

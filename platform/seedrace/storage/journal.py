@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from seedrace.race.events import Event
 from seedrace.race.state import SweepState
 from seedrace.redaction import redact
-from seedrace.storage import index
+from seedrace.storage import index, migrate
 from seedrace.storage.header import find_header, read_header
 from seedrace.storage.index import DamagedRecord, Entry, segment_path
 from seedrace.storage.store import Store
@@ -108,7 +108,7 @@ class JournalReader:
         events: list[Event] = []
         for line in data.split(b"\n")[self._line : -1]:
             try:
-                events.append(CODEC.validate_json(line))
+                events.append(migrate.event(CODEC.validate_json(line)))
             except ValidationError:
                 sound = self._line + len(events)
                 raise self._damaged(f"is damaged at line {sound + 1}", sound) from None

@@ -1,18 +1,24 @@
-"""Sweep folders from earlier releases. Readers take them as they are, and only a driver upgrades one.
+"""Sweep folders from earlier releases. Readers upgrade them in memory, and only a driver writes.
 
 Format 1 has no journal index, so `unindexed.py` checks it for gaps. Formats 1 and 2 lack some kinds of
 event and some fields, whose defaults keep the meaning that those folders had.
 """
 
-from seedrace.config.header import FORMAT, Header
-from seedrace.storage import index
-from seedrace.storage.header import write_header
-from seedrace.storage.store import Store
+from dataclasses import replace
+from typing import Any
+
+from seedrace.race.events import Event, Look, Risks
+
+_FORMAT_2_LOOKS = (3, 5, 8, 12, 20, 32, 50, 80, 125, 200, 320, 500, 800)
 
 
-def upgrade(store: Store, header: Header) -> None:
-    """To the newest format, so that an older seedrace refuses it. The caller has found the journal sound."""
-    if header.format < FORMAT:
-        index.write_index(store, index.current_entries(store))
-        header.format = FORMAT
-        write_header(store, header)
+def header(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored | {"scores_by_count": True} if stored["format"] < 3 else stored
+
+
+def event(stored: Event) -> Event:
+    """A look of format 2 keeps the error rates with which it was judged."""
+    if not isinstance(stored, Look) or stored.risks:
+        return stored
+    share = 0.05 / (1 + sum(1.2 * seeds <= stored.limit for seeds in _FORMAT_2_LOOKS))
+    return replace(stored, risks=Risks(significance=share, bound=share / 2))

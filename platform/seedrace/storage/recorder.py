@@ -7,8 +7,8 @@ from seedrace.race.runs import ALIVE, Run
 from seedrace.race.state import SweepState
 from seedrace.redaction import redact
 from seedrace.storage import checkpoints
+from seedrace.storage.folder import upgrade
 from seedrace.storage.journal import JournalWriter
-from seedrace.storage.migrate import upgrade
 from seedrace.storage.store import StorageError, Store
 
 PRUNE_AGAIN_SECONDS = 30

@@ -9,14 +9,12 @@ from typing import Any
 from seedrace.config.axis import identity
 from seedrace.config.keys import leaves, nest
 from seedrace.errors import InputError
-from seedrace.race.events import Judged, Noted, PutOut, Reported, Saved
+from seedrace.race.events import Noted, Reported, Saved
 from seedrace.race.runs import Run
-from seedrace.race.state import SweepState
 from seedrace.redaction import redact
 from seedrace.scratch import scratch_folder
 from seedrace.storage import checkpoints
-from seedrace.storage.header import read_header
-from seedrace.storage.journal import JournalReader
+from seedrace.storage.journal import read_state
 from seedrace.storage.lease import live_holder
 from seedrace.storage.store import Store
 
@@ -32,13 +30,7 @@ class EarlierSweep:
     def __init__(self, store: Store) -> None:
         if live_holder(store):
             raise InputError(f"{store} is still running. Wait for its end, or stop it: seedrace stop {store}")
-        self.store, self.record = store, SweepState(read_header(store), with_history=True)
-        self.judged_order: dict[int, int] = {}
-        """By config: its place in the order in which they were first judged, or went out."""
-        for event in JournalReader(store).read():
-            self.record.apply(event)
-            if isinstance(event, Judged | PutOut):
-                self.judged_order.setdefault(event.config, len(self.judged_order))
+        self.store, self.record = store, read_state(store, with_history=True)
         record = self.record
         runs = sorted(record.started_runs, key=lambda run: run.iteration)
         self._runs = {  # Of runs that repeat one another, the longest stays.

@@ -19,7 +19,11 @@ def race_size(rules: Rules) -> dict[str, Any]:
     configs, finalists = len(rules.order), min(FINALISTS, len(rules.order))
     if rules.budget and rules.budget.runs:
         stages = budget.plan(rules, rules.budget.runs * rules.iterations)
-        more = budget.seeds_added(rules, budget.schedule(rules, stages.seeds, stages.places)) + stages.fresh
+        more = (
+            budget.seeds_added(rules, budget.schedule(rules, stages.seeds, stages.places))
+            + stages.fresh
+            + stages.baseline
+        )
         return {
             "candidates": configs,
             "configs": stages.tried,
@@ -31,6 +35,9 @@ def race_size(rules: Rules) -> dict[str, Any]:
         seeds[:places] = [count] * len(seeds[:places])
     if rules.tolerance and configs > 1:
         seeds[:finalists] = [rules.seed_limit] * finalists
+    if rules.baseline is not None and configs > 1:  # At worst it is no finalist.
+        seeds[-1] = max(seeds)
+        seeds += [rules.held_out] * 2
     runs = sum(seeds) * rules.tasks
     return {"configs": configs, "runs": runs, "iterations_at_most": runs * rules.iterations}
 
@@ -79,4 +86,8 @@ def _spending(rules: Rules) -> str:
     parts += [f"bring the best {places} to {seeds} seeds" for places, seeds in rounds]
     if stages.fresh:
         parts.append(f"keep {plural(stages.fresh * rules.tasks, 'run')} for fresh seeds")
+    if stages.baseline:
+        parts.append(
+            f"keep {plural(stages.baseline * rules.tasks, 'run')} to measure the gain over the baseline"
+        )
     return f"The budget of {rules.budget.runs:g} full runs will {listing(parts)}."

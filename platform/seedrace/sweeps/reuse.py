@@ -57,10 +57,11 @@ class Reuse:
             return
         if new.sampler == "tpe":
             self._adopt_points()
-        order = self._earlier.judged_order
-        if new.budget:  # It may not afford them all.
-            ranking = standings(self._earlier.record).ranking
-            order = {config.index: place for place, config in enumerate(ranking)}
+        earlier = self._earlier.record
+        first_come = (
+            standings(earlier).ranking if new.budget else earlier.starting_order
+        )  # A budget may not afford all.
+        order = {config.index: place for place, config in enumerate(first_come)}
         matches = [(config, runs) for config in record.configs if (runs := list(self._matches(config)))]
         matches.sort(key=lambda match: min(order.get(run.config, math.inf) for _, run in match[1]))
         for config, runs in matches:

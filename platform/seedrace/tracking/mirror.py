@@ -114,6 +114,7 @@ class Mirror:
         tags |= {"seedrace.state": state, "seedrace.out": result.out}
         if final:
             tags |= {"seedrace.verdict": result.verdict, "seedrace.leader": result.leader or ""}
+            tags |= {"seedrace.baseline.verdict": result.baseline.verdict} if result.baseline else {}
             for effect in result.effects:
                 tags[self._tag_names[f"seedrace.effect.{effect.param}"]] = effects.sentence(effect)
             lines = [*result.explanation, *effects.sentences(result.effects)]
@@ -148,7 +149,7 @@ class Mirror:
         summaries = {each.id: each for each in summary.runs if each.device}
         started = [run for run in config.all_runs if run.id in summaries]
         spans = [span for run in started for span in run.spans]
-        name = f"{summary.id} {params_text(summary.params)}".strip()
+        name = self._label(config, summary.params)
         seeds = ",".join(dict.fromkeys(str(run.seed) for run in config.runs))
 
         node = tree.nodes.get(summary.id)
@@ -161,6 +162,7 @@ class Mirror:
             self._send_run(run, summaries[run.id], rank, node, final)
 
         tags = {"seedrace.state": summary.state, "seedrace.finalist": str(summary.finalist).lower()}
+        tags |= {"seedrace.baseline": "true"} if config.index == record.rules.baseline else {}
         if config.cut or record.status == "finished":
             tree.describe(node, {}, {"seedrace.seeds": seeds})
             tree.log(node, list(self._across_seeds(config, summary, spans[-1].end)))
@@ -172,7 +174,7 @@ class Mirror:
         spans, point = run.spans, record.point_of(run)
         name = f"{summary.id} {params_text(point)}".strip()
         node = tree.nodes.get(summary.id) or tree.create(summary.id, "run", name, parent, spans[0].start)
-        group = self._groups[summary.id] = f"{record.configs[run.config].id} {params_text(point)}".strip()
+        group = self._groups[summary.id] = self._label(record.configs[run.config], point)
         for batch in self._backlog.batches(summary.id, BATCH, only=self._metric):
             tree.log(node, batch)
         state = summary.state if final or summary.state in _STATUS else "running"
@@ -182,12 +184,16 @@ class Mirror:
             links.RANK_TAG: f"{rank:02d}" if rank <= links.RANKED else None,
         }
         facts = {"failure": summary.failure, "cut": state == "cut", "shared_gpu": summary.shared_gpu}
-        facts["spare"] = summary.spare
+        facts |= {"spare": summary.spare, "baseline": run.config == record.rules.baseline}
         facts["checkpoint"] = summary.checkpoint if state != "running" else None
         stated = {f"seedrace.{fact}": value_text(value) if value else None for fact, value in facts.items()}
         params = _texts(record.sweep.params | point) | {links.GROUP_PARAM: group, "seed": str(run.seed)}
         tree.describe(node, params, tags | stated)
         tree.set_status(node, _status(state, final), spans[-1].end)
+
+    def _label(self, config: Config, params: dict[str, Any]) -> str:
+        mark = " (baseline)" if config.index == self._record.rules.baseline else ""
+        return f"{config.id}{mark} {params_text(params)}".strip()
 
     def _across_seeds(self, config: Config, summary: ConfigResult, when: float) -> Iterator[Metric]:
         """The ranking metric's mean and spread by task and iteration, and the score, if there is one."""

@@ -13,6 +13,9 @@ from seedrace.race.state import SweepState
 
 RANDOM_FIRST = 8
 """Until this many configs have a score, candidates are tried in shuffled order."""
+RANDOM_FIRST_WITH_PRIOR = 4
+PRIOR_MEAN, PRIOR_VARIANCE = 0.25, 0.06
+"""How far a prior is believed at first, and how far the scores can change that."""
 LENGTH_SCALE = 0.22
 """Of each number's RBF kernel, on its rank from 0 to 1."""
 SIGNAL, OFFSET, NOISE = 1.2, 0.3, 0.4
@@ -25,19 +28,26 @@ BUMPS = np.arange(-0.4, 1.41, 0.15)
 
 class GaussianProcess:
     def __init__(self, state: SweepState) -> None:
-        self._model = Model([config.params for config in state.configs])
+        self._model = _model_of(state)
 
     def propose(self, state: SweepState) -> list[Decision]:
         if len(self._model.points) < len(state.configs):  # A config was added.
-            self._model = Model([config.params for config in state.configs])
+            self._model = _model_of(state)
         scores = {}
         for config in state.entered:
             score = -math.inf if config.out else config.mean_at(state.rules.first_stop)
             if score is not None:
                 scores[config.index] = score
-        if len(scores) < RANDOM_FIRST:
+        if len(scores) < (RANDOM_FIRST_WITH_PRIOR if self._model.priors else RANDOM_FIRST):
             return [Chosen(next(iter(state.candidates)))]
         return [Chosen(self._model.best(scores, state.candidates))]
+
+
+def _model_of(state: SweepState) -> "Model":
+    model = Model([config.params for config in state.configs])
+    if state.rules.baseline is not None:
+        model.add_prior(model.likeness(state.rules.baseline))
+    return model
 
 
 class Model:
@@ -45,7 +55,23 @@ class Model:
 
     def __init__(self, points: Sequence[Mapping[str, Any]]) -> None:
         self.points = points
+        self.priors: list[np.ndarray] = []
+        """Each is a guess at every config's score, with a deviation of 1."""
         self._latest: tuple[dict[int, float], np.ndarray] | None = None
+
+    def add_prior(self, guess: np.ndarray) -> None:
+        if guess.std() > 1e-9:
+            self.priors.append((guess - guess.mean()) / guess.std())
+
+    def likeness(self, config: int) -> np.ndarray:
+        """Of every other config to this one, summed over the params that it sets."""
+        likeness = np.zeros(len(self.points))
+        for feature, basis in zip(self._features, self._bases, strict=True):
+            if feature.level[config] >= 0:
+                likeness += basis @ basis[config]
+        if len(likeness) > 1:
+            likeness[config] = np.delete(likeness, config).max()
+        return likeness
 
     def best(self, scores: dict[int, float], candidates: Iterable[int]) -> int:
         """By mean plus one standard deviation, given the `scores` of the configs tried."""
@@ -75,9 +101,15 @@ class Model:
         weights = explained / explained.sum() + WEIGHT_FLOOR
         sizes = np.sqrt(SIGNAL * weights / weights.sum())
         inputs = np.hstack([size * basis for size, basis in zip(sizes, self._bases, strict=True)])
+        expected = np.zeros(len(inputs))
+        if self.priors:
+            priors = np.column_stack([prior - prior[tried].mean() for prior in self.priors])
+            expected = PRIOR_MEAN * priors.mean(axis=1)
+            inputs = np.hstack([inputs, priors * math.sqrt(PRIOR_VARIANCE / len(self.priors))])
         process = GaussianProcessRegressor(DotProduct(OFFSET**0.5), alpha=NOISE, optimizer=None)
-        mean, deviation = process.fit(inputs[tried], goodness).predict(inputs, return_std=True)
-        return np.round(mean + deviation, 9)  # Equal candidates keep their order on every machine.
+        process.fit(inputs[tried], goodness - expected[tried])
+        mean, deviation = process.predict(inputs, return_std=True)
+        return np.round(expected + mean + deviation, 9)  # Equal candidates keep their order on every machine.
 
 
 def _basis(feature: Feature) -> np.ndarray:

@@ -3,6 +3,7 @@
 from seedrace.race.allowance import Allowance
 from seedrace.race.budget import BudgetAllowance
 from seedrace.race.stages.asha import Asha
+from seedrace.race.stages.baseline import Baseline
 from seedrace.race.stages.confirm import Confirm
 from seedrace.race.stages.disqualify import Disqualify
 from seedrace.race.stages.expire import Expire
@@ -23,6 +24,7 @@ def stages_for(state: SweepState) -> tuple[Allowance, list[Stage]]:
             TopK(budget),
             MoreSeeds(budget.rounds),
             Confirm(),
+            Baseline(),
             CutTheWaiting(),
         ]
     return Allowance(state), [
@@ -30,4 +32,5 @@ def stages_for(state: SweepState) -> tuple[Allowance, list[Stage]]:
         *([Asha(rules.asha.reduction_factor, rules.asha.protect)] if rules.asha else []),
         MoreSeeds(lambda passed: rules.rounds),
         Confirm(),
+        Baseline(),
     ]

@@ -6,15 +6,16 @@ from dataclasses import replace
 from seedrace.config.rules import MIN_SEEDS, Tolerance, seed_limit
 from seedrace.race.allowance import Allowance
 from seedrace.race.events import Decision, Look
-from seedrace.race.looks import FINALISTS, looks, settleable
+from seedrace.race.looks import FINALISTS, LOOKS, looks, risks, settleable
 from seedrace.race.rank import sort_key, standings
+from seedrace.race.repeats import repeated_configs, unlearnt_score
 from seedrace.race.runs import Config
 from seedrace.race.scores import span
 from seedrace.race.stages.stage import Stage, is_idle
 from seedrace.race.state import SweepState
-from seedrace.race.verdict import Verdict
+from seedrace.race.verdict import Comparison, Verdict, deviation
 
-SUGGESTED_SEEDS = 8
+SUGGESTED_SEEDS = LOOKS[0]
 
 
 class Confirm(Stage):
@@ -29,19 +30,19 @@ class Confirm(Stage):
         for seeds in range(look.seeds, MIN_SEEDS - 1, -1):  # A budget may pay for a smaller last look.
             added = [seeds - state.configs[index].fresh_seeds for index in look.configs]
             if min(added) > 0 and allowance.affords(sum(added)):
-                yield look if seeds == look.seeds else replace(look, seeds=seeds, limit=seeds)
+                yield look if seeds == look.seeds else _look(look.configs, seeds, look.tolerance, seeds)
                 return
 
     def cost(self, state: SweepState) -> float:
         rules = state.rules
         if state.look or not rules.tolerance:
             return 0
-        return min(FINALISTS, len(state.configs)) * MIN_SEEDS * rules.tasks * rules.iterations
+        return min(FINALISTS, len(state.configs)) * LOOKS[0] * rules.tasks * rules.iterations
 
     def _wanted(self, state: SweepState) -> Look | None:
         if state.look:
             return _due(state, state.look.tolerance, state.look.limit)
-        if state.rules.tolerance:
+        if state.rules.tolerance and not _has_nothing_to_settle(state):
             return first_look(state, state.rules.tolerance, state.rules.seed_limit)
         return None
 
@@ -57,8 +58,10 @@ def first_look(state: SweepState, tolerance: Tolerance, seeds: int | None) -> Lo
         return None
     low, best = span([score for config in state.configs if (score := config.score) is not None])
     gap = tolerance.amount * (best - low if tolerance.relative else 1)
-    if state.look and not standings(state).fresh_verdict(gap, state.look.limit).unsettled:
-        return _due(state, gap, state.look.limit)
+    if state.look and all(config.fresh_seeds >= MIN_SEEDS for config in finalists):
+        met = _due(state, gap, state.look.limit)
+        if met and not standings(state).fresh_verdict(gap, risks(state.look.limit)).unsettled:
+            return met
     return _due(state, gap, _limit(state, finalists, seeds))
 
 
@@ -68,7 +71,8 @@ def suggestion(state: SweepState, verdict: Verdict) -> tuple[float | None, int]:
         return verdict.behind, 0
     if not verdict.spread or len(finalists := _finalists(state)) < 2:
         return None, 0
-    tolerance = settleable(verdict.spread, SUGGESTED_SEEDS, _limit(state, finalists, None))
+    spreads = [deviation(config.scores) for config in finalists if len(config.scores) > 1]
+    tolerance = settleable(max([verdict.spread, *spreads]), SUGGESTED_SEEDS, _limit(state, finalists, None))
     return tolerance, len(finalists) * SUGGESTED_SEEDS * state.rules.tasks
 
 
@@ -84,25 +88,50 @@ def _due(state: SweepState, tolerance: float, limit: int) -> Look | None:
     finalists = _finalists(state)
     if len(finalists) < 2:
         return None
-    most = max(MIN_SEEDS, *(config.fresh_seeds for config in finalists))
-    if new := [config.index for config in finalists if config.fresh_seeds < MIN_SEEDS]:
-        return Look(new, MIN_SEEDS, tolerance, limit)
+    first = looks(limit)[0]
+    most = max(first, *(config.fresh_seeds for config in finalists))
+    if new := [config.index for config in finalists if config.fresh_seeds < first]:
+        return _look(new, first, tolerance, limit)
     ranked = standings(state)
-    unsettled = ranked.fresh_verdict(tolerance, limit).unsettled
-    if behind := [index for index in unsettled if state.configs[index].fresh_seeds < most]:
-        return Look(behind, most, tolerance, limit)
-    if unsettled and most < limit:
+    verdict = ranked.fresh_verdict(tolerance, risks(limit))
+    # The baseline keeps level with the leader, even once it is ruled out.
+    baseline = [config.index for config in finalists if config.index == state.rules.baseline]
+    needed = list(dict.fromkeys([*baseline, *verdict.unsettled]))
+    if behind := [index for index in needed if state.configs[index].fresh_seeds < most]:
+        return _look(behind, most, tolerance, limit)
+    hopeful = all(_may_settle(verdict.rivals[index], tolerance, limit) for index in verdict.unsettled)
+    if verdict.unsettled and most < limit and hopeful:
         seeds = next(seeds for seeds in looks(limit) if seeds > most)
-        return Look([ranked.finalists[0].index, *unsettled], seeds, tolerance, limit)
-    return Look([], most, tolerance, limit)
+        return _look(list(dict.fromkeys([ranked.finalists[0].index, *needed])), seeds, tolerance, limit)
+    return _look([], most, tolerance, limit)
+
+
+def _look(configs: list[int], seeds: int, tolerance: float, limit: int) -> Look:
+    return Look(configs, seeds, tolerance, limit, risks=risks(limit))
+
+
+def _may_settle(rival: Comparison, tolerance: float, limit: int) -> bool:
+    """Whether the last look would rule the rival out, if the gap and the spread stayed as they are."""
+    return rival.behind is not None and settleable(rival.spread, limit, limit) - rival.gap <= tolerance
+
+
+def _has_nothing_to_settle(state: SweepState) -> bool:
+    """More seeds would only repeat what no run learnt, or the one run that every seed gives."""
+    finalists = {config.index for config in _finalists(state)}
+    return unlearnt_score(state) is not None or finalists <= repeated_configs(state)
 
 
 def _finalists(state: SweepState) -> list[Config]:
-    """One that goes out gives its place to the next. One that came late joins if it is among the best."""
+    """The leader, then the baseline, and then the others.
+
+    One that goes out gives its place to the next. One that came late joins if it is among the best.
+    """
     ranked = [config for config in standings(state).ranking if config.contending and config.finished_seeds]
     best = sorted(ranked, key=sort_key, reverse=True)[:FINALISTS]
-    return [
+    others = [
         config
         for place, config in enumerate(ranked)
         if place < FINALISTS or config.fresh_seeds or (config.late and config in best)
     ]
+    baseline = [config for config in ranked if config.index == state.rules.baseline]
+    return list(dict.fromkeys([*ranked[:1], *baseline, *others]))

@@ -8,7 +8,7 @@ from seedrace.race.allowance import Allowance
 from seedrace.race.budget import GO_ON, BudgetAllowance
 from seedrace.race.events import Closed, Decision, Judged
 from seedrace.race.runs import Config
-from seedrace.race.stages.asha import Asha
+from seedrace.race.scores import cutoff
 from seedrace.race.stages.stage import Stage, is_idle
 from seedrace.race.state import SweepState
 
@@ -18,6 +18,9 @@ class TopK(Stage):
     budget: BudgetAllowance
 
     def decide(self, state: SweepState, allowance: Allowance) -> Iterator[Decision]:
+        baseline = None if state.rules.baseline is None else state.configs[state.rules.baseline]
+        if baseline and baseline.is_waiting:
+            yield _judged(state, baseline, None, cut=False)
         if not state.can_pause:
             for config in _waiting(state):
                 yield self._judge_on_arrival(state, config)
@@ -44,7 +47,11 @@ class TopK(Stage):
 
     def _judge_on_arrival(self, state: SweepState, config: Config) -> Judged:
         """A run that cannot pause cannot wait, so it is compared with those that came before it."""
-        bar = Asha(1 / GO_ON, protect=1).cutoff(state, state.rules.first_stop)
+        scores = (
+            each.mean_at(state.rules.first_stop) for each in state.configs if each.judged and not each.out
+        )
+        earlier = sorted(score for score in scores if score is not None)
+        bar = cutoff(earlier, sum(each.out for each in state.configs), 1 / GO_ON, protect=1)
         behind = bar is not None and _score(state, config) < bar and bool(_passed(state))
         return _judged(state, config, bar, cut=behind or not self._can_finish(state, config))
 
