@@ -25,7 +25,7 @@ def sweep(label, rates, bonus=0, params=None, **keys):
 
 
 def ranked(*sweeps):
-    return rank_runs(sweep_runs(sweeps), (), "return", "max", name="both")
+    return rank_runs(sweep_runs(sweeps), (), "return", "max", name="both")[0]
 
 
 def test_sweeps_are_ranked_together_by_what_differs():
@@ -68,9 +68,11 @@ def test_a_finalist_under_a_tolerance_keeps_the_score_of_its_fresh_seeds():
     assert ranking.config(f"a/{result.leader}").seed_scores == result.configs[0].seed_scores
 
 
-def test_scaled_scores_are_refused():
-    with pytest.raises(InputError, match="a: with `across`"):
-        ranked(sweep("a", [1e-3, 1e-2], across={"env": ["x", "y"]}))
+def test_sweeps_across_the_same_tasks_share_one_scale():
+    across = {"env": ["x", "y"]}
+    ranking = ranked(sweep("a", [1e-3], across=across), sweep("b", [1e-2], bonus=500, across=across))
+    assert (ranking.leader, ranking.verdict, len(ranking.tasks)) == ("b/c00", "winner", 2)
+    assert [config.score for config in ranking.configs] == pytest.approx([1, 0], abs=0.05)
 
 
 def test_sweeps_can_be_ranked_on_another_metric():

@@ -1,6 +1,7 @@
 """The commands that show and compare results."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -10,6 +11,20 @@ from seedrace.cli.output import Folder, Json, output
 Uri = Annotated[
     str | None,
     typer.Option(help="An MLflow tracking URI. Default: MLFLOW_TRACKING_URI, else the sweep's own."),
+]
+Across = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="The param that names the task. Tasks are scaled, and never rivals."),
+]
+Reference = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="A table of task,low,high to scale by, such as random and human scores."
+    ),
+]
+Figures = Annotated[
+    Path | None,
+    typer.Option(metavar="FOLDER", help="Write figures for a paper there, as PDF and SVG, and table.tex."),
 ]
 
 
@@ -34,19 +49,38 @@ def report(
         Mode | None,
         typer.Option(help="Whether higher or lower is better. Default: the sweep's, for its metric."),
     ] = None,
+    across: Across = None,
+    reference: Reference = None,
+    figures: Figures = None,
     as_json: Json = False,
 ) -> None:
     """Print the ranking and the verdict, and write report.html."""
-    from seedrace.report.terminal import result_view
+    from seedrace.report.terminal import ranking_view, result_view
     from seedrace.storage.store import Store
+    from seedrace.sweeps.figures import add_aggregates_and_figures
     from seedrace.sweeps.reports import write_report
 
     with output(as_json) as out:
         result, table = write_report(Store(folder), csv=csv, metric=metric, mode=_mode(mode))
+        if across or reference:  # The race had other tasks or another scale, so its runs are ranked afresh.
+            from seedrace.comparison import comparing
+
+            ranking = comparing.compare(
+                folder,
+                metric=result.metric,
+                mode=result.mode,
+                across=across,
+                reference=reference,
+                figures=figures,
+            )
+            view = ranking_view(ranking)
+        else:
+            add_aggregates_and_figures(result, Store(folder), figures)
+            ranking, view = result, result_view(result)
         if table and not as_json:
             out.stream.write(table)
         else:
-            out.print(result, result_view(result))
+            out.print(ranking, view)
 
 
 def compare(
@@ -83,6 +117,9 @@ def compare(
     decimal: Annotated[
         str | None, typer.Option(metavar="CHAR", help="A table's decimal mark. Default: detected.")
     ] = None,
+    across: Across = None,
+    reference: Reference = None,
+    figures: Figures = None,
     as_json: Json = False,
 ) -> None:
     """Give the same verdict for several sweeps together, or for runs that were made elsewhere."""
@@ -100,6 +137,9 @@ def compare(
             uri=uri,
             sep=sep,
             decimal=decimal,
+            across=across,
+            reference=reference,
+            figures=figures,
         )
         out.print(ranking, ranking_view(ranking))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from seedrace.comparison.across import split_tasks, with_task_key
 from seedrace.comparison.ranking import Mode, rank_runs
 from seedrace.comparison.sources.folders import read_folders, trial_folder
 from seedrace.comparison.sources.runs import Query, Runs
@@ -13,11 +14,13 @@ from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.comparison.sources.table import read_table_runs
 from seedrace.errors import InputError
 from seedrace.loggers.optuna import study_names
+from seedrace.results.aggregates import add_aggregates
 from seedrace.results.formatting import listing
 from seedrace.results.model import Ranking
 from seedrace.results.summary import summarise
 from seedrace.storage import header
 from seedrace.storage.store import Store
+from seedrace.sweeps.figures import add_aggregates_and_figures
 from seedrace.sweeps.reports import ranked_on
 
 
@@ -31,6 +34,9 @@ def compare(
     uri: str | None = None,
     sep: str | None = None,
     decimal: str | None = None,
+    across: str | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    figures: str | os.PathLike[str] | None = None,
 ) -> Ranking:
     """Rank runs that have been trained already, as `seedrace compare` does. Bad input raises InputError."""
     given = list(dict.fromkeys(os.fspath(source) for source in sources))
@@ -40,9 +46,13 @@ def compare(
     paths = [trial_folder(Path(source)) for source in given if not _is_sweep(source)]
     if sweeps:
         metric, mode = metric or shared(sweeps, "metric"), mode or shared(sweeps, "mode")
-    if len(given) == len(sweeps) == 1 and not (by or experiment or uri):
+    figures_folder = Path(figures) if figures else None
+    if len(given) == len(sweeps) == 1 and not (by or experiment or uri or reference):
         result = sweeps[0].result
-        return Ranking(**{name: getattr(result, name) for name in Ranking.model_fields})
+        if across is None or any(across in task for task in result.tasks):
+            ranking = Ranking(**{name: getattr(result, name) for name in Ranking.model_fields})
+            add_aggregates_and_figures(ranking, Store(result.out), figures_folder)
+            return ranking
     if uri and uri.startswith("sqlite:///") and _studies_in(Path(uri.removeprefix("sqlite:///"))) is not None:
         paths, uri = [*paths, Path(uri.removeprefix("sqlite:///"))], None
     studies = {path: names for path in paths if (names := _studies_in(path)) is not None}
@@ -53,9 +63,9 @@ def compare(
     if not metric:
         raise InputError("Name what to rank by, as in --metric return.")
     by = [by] if isinstance(by, str) else list(by)
-    query = Query(metric, by, step, "\t" if sep in ("tab", "\\t") else sep, decimal)
+    query = Query(metric, with_task_key(by, across), step, "\t" if sep in ("tab", "\\t") else sep, decimal)
 
-    parts += [sweep_runs(sweeps)] if sweeps else []
+    parts += [sweep_runs(sweeps, with_curves=bool(figures))] if sweeps else []
     parts += [_read_file(path, query) for path in paths if not path.is_dir()]
     folders = [path for path in paths if path.is_dir()]
     if folders:
@@ -70,7 +80,15 @@ def compare(
             by.insert(0, "source")
     is_one_table = len(given) == len(parts) == 1 and paths and paths[0].is_file()
     name = paths[0].stem if is_one_table else found.name
-    return rank_runs(found, by, metric, mode, name=name)
+    found, by = split_tasks(found, by, across)
+    reference_file = Path(reference) if reference else None
+    ranking, curves = rank_runs(found, by, metric, mode, name=name, reference=reference_file)
+    add_aggregates(ranking)
+    if figures_folder:
+        from seedrace.report.figures.writing import write_figures  # matplotlib is slow to import.
+
+        write_figures(ranking, curves, figures_folder)
+    return ranking
 
 
 def _is_sweep(source: str) -> bool:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
+from seedrace.comparison.across import score_across, tasks_of
 from seedrace.comparison.grouping import Group, grouped
 from seedrace.comparison.sources.runs import Run, Runs, places_text
 from seedrace.config.rules import MIN_SEEDS
 from seedrace.errors import InputError
+from seedrace.loggers.log import Curve
 from seedrace.race.effects import Effect, Observation, effects
 from seedrace.race.rank import rank
 from seedrace.race.repeats import is_at_bound
@@ -17,6 +20,7 @@ from seedrace.race.verdict import interval
 from seedrace.results.direction import mode_for
 from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import ConfigResult, Ranking, RunResult
+from seedrace.results.tasks import counted_runs, scores_of
 from seedrace.results.verdict import about_identical_seeds, evidence_of, explain
 
 Mode = Literal["max", "min"]
@@ -47,10 +51,20 @@ class _Scores:
         fresh = sum(run.fresh and run.state == "finished" for run in config.runs)
         failures = sum(run.state in BROKEN for run in config.runs)
         cut_at = 0 if config.state == "cut" else None
-        return cls(index, _scores(config, sign), fresh, cut_at, config.state == "out", failures)
+        scores = [sign * score for score in config.seed_scores]
+        return cls(index, scores, fresh, cut_at, config.state == "out", failures)
 
 
-def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *, name: str) -> Ranking:
+def rank_runs(
+    found: Runs,
+    by: Sequence[str],
+    metric: str,
+    mode: Mode | None,
+    *,
+    name: str,
+    reference: Path | None = None,
+) -> tuple[Ranking, dict[str, Curve]]:
+    """The ranking, and the runs' curves by their ids in it."""
     if mode not in ("max", "min", None):
         raise InputError(f"The mode is max or min, not '{mode}'.")
     if all(run.score is None for run in found.runs):
@@ -59,7 +73,15 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *,
     mode = mode or found.mode or mode_for(found.metric or metric)
     groups, on_curves = grouping.groups, any(run.last_step is not None for run in found.runs)
     sign = 1 if mode == "max" else -1
-    given = [_config(config_id, group) for config_id, group in groups.items()]
+    tasks = tasks_of(found)
+    given = [_config(config_id, group, tasks) for config_id, group in groups.items()]
+    scales = score_across(given, tasks, mode, reference, raced=found.raced or found.steered)
+    curves = {
+        result.id: run.curve
+        for config in given
+        for result, run in zip(config.runs, groups[config.id].runs, strict=True)
+        if run.curve
+    }
     scores = [_Scores.of(index, config, sign) for index, config in enumerate(given)]
     most = max((each.finished_seeds for each in scores if each.cut_at is None), default=0)
     ranked = rank(scores, min(MIN_SEEDS, most), steered=found.steered)
@@ -77,13 +99,13 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *,
     configs = [given[each.index] for each in ranked.ranking]
     leader, verdict = configs[0], ranked.verdict()
     evidence = evidence_of(verdict, lambda index: given[index].id, leader.seeds)
-    return Ranking(
+    ranking = Ranking(
         name=name,
         metric=metric,
         mode=mode,
         leader=leader.id,
         verdict="winner" if verdict and verdict.winner else "undecided",
-        explanation=[*explain(leader, evidence, metric), *identical],
+        explanation=[*explain(leader, evidence, f"scaled {metric}" if scales else metric), *identical],
         evidence=evidence,
         warnings=[
             *found.warnings,
@@ -97,17 +119,20 @@ def rank_runs(found: Runs, by: Sequence[str], metric: str, mode: Mode | None, *,
         ],
         configs=configs,
         effects=_effects(configs, sign),
+        tasks=tasks,
+        scales=scales,
     )
+    return ranking, curves
 
 
-def _config(config_id: str, group: Group) -> ConfigResult:
+def _config(config_id: str, group: Group, tasks: list[dict[str, Any]]) -> ConfigResult:
     states = {run.state for run in group.runs if not run.spare}
     config = ConfigResult(
         id=config_id,
         params=group.params,
         score=None,
         state="finished",
-        runs=[_run(config_id, run) for run in group.runs],
+        runs=[_run(config_id, run, tasks) for run in group.runs],
     )
     if states & set(BROKEN):
         config.state = "out"
@@ -115,32 +140,27 @@ def _config(config_id: str, group: Group) -> ConfigResult:
         config.state = "cut"
     elif states & set(ALIVE):
         config.state = "running"
-    if scores := _scores(config, 1):
+    if scores := scores_of(counted_runs(config, [])[0]):
         config.score, config.seeds, config.interval = mean(scores), len(scores), interval(scores)
         config.seed_scores = scores
     return config
 
 
-def _run(config_id: str, run: Run) -> RunResult:
+def _run(config_id: str, run: Run, tasks: list[dict[str, Any]]) -> RunResult:
     seed = run.seed if type(run.seed) is int else None
     place = f"line{run.place}" if isinstance(run.place, int) else run.place
     unscored = f"{run.state}: {places_text([run.place])} has no usable score"
+    on_task = f"-t{tasks.index(run.task)}" if tasks else ""
     return RunResult(
-        id=f"{config_id}-{place}" if seed is None else f"{config_id}-s{seed}",
+        id=f"{config_id}-{place}" if seed is None else f"{config_id}-s{seed}{on_task}",
         seed=seed,
         state=run.state,
         score=run.score,
         failure=(run.failure or unscored) if run.state in BROKEN else None,
         spare=run.spare,
         fresh=run.fresh,
+        task=run.task,
     )
-
-
-def _scores(config: ConfigResult, sign: int) -> list[float]:
-    """Those that count. A run that is still training has none, and fresh seeds replace the others."""
-    counted = [run for run in config.runs if run.state in ("finished", "cut") and not run.spare]
-    counted = [run for run in counted if run.fresh] or counted
-    return [sign * run.score for run in counted if run.score is not None and config.state != "out"]
 
 
 def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
@@ -151,7 +171,7 @@ def _effects(configs: list[ConfigResult], sign: int) -> list[Effect]:
     observations = [
         Observation(
             {key: value for key, value in config.params.items() if key != "name"},
-            [] if config.state == "cut" else _scores(config, sign),
+            [] if config.state == "cut" else [sign * score for score in config.seed_scores],
             out=config.state == "out",
         )
         for config in configs

@@ -28,13 +28,14 @@ class TaskScales:
         """One seed's score, from its score on each task. A lone task keeps its units."""
         if len(scores) == 1:
             return scores[0]
+        shares = [share(score, *ends) for score, ends in zip(scores, self.spans(iteration), strict=True)]
+        return round(mean(shares), 10)  # A tie stays a tie, whatever rounding a change of units brings.
+
+    def spans(self, iteration: int | None) -> list[tuple[float, float]]:
+        """For each task, the scores that count as 0 and as 1."""
         if iteration not in self._spans:
             self._spans[iteration] = list(starmap(self._span, enumerate(self._reference(iteration))))
-        shares = [
-            min(LARGEST, max(-LARGEST, (score - low) / (high - low))) if high > low else 1.0
-            for score, (low, high) in zip(scores, self._spans[iteration], strict=True)
-        ]
-        return round(mean(shares), 10)  # A tie stays a tie, whatever rounding a change of units brings.
+        return self._spans[iteration]
 
     def _span(self, task: int, first: list[float]) -> tuple[float, float]:
         low, high = span(first or [0.0])
@@ -42,3 +43,8 @@ class TaskScales:
             return low, high
         scores = [high, *self._later(task)]
         return high - (max(scores) - min(scores)), high
+
+
+def share(score: float, low: float, high: float) -> float:
+    """How far `score` is along the way from `low` to `high`. Where all scores tie, each is the best."""
+    return min(LARGEST, max(-LARGEST, (score - low) / (high - low))) if high > low else 1.0

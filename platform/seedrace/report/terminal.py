@@ -4,12 +4,14 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from seedrace.redaction import redact
+from seedrace.report.aggregates import aggregates_table
 from seedrace.report.columns import Column, FittedTable
 from seedrace.report.next_steps import extensions, report_name
 from seedrace.results import effects
@@ -149,12 +151,16 @@ def ranking_view(ranking: Ranking) -> Iterator[RenderableType]:
     yield Text()
     yield plain(ranking.heading, "bold")
     yield ranking_table(ranking, ranking.configs[:ROWS])
+    if aggregates := aggregates_table(ranking):
+        yield aggregates
     yield Text()
     yield plain(ranking.explanation[0], "bold")
     yield from map(plain, ranking.explanation[1:])
     if ranking.leader and ranking.effects:
         yield Text()
         yield from map(plain, effects.sentences(ranking.effects))
+    if ranking.figures:
+        yield plain(f"\nThe figures and table.tex are in {Path(ranking.figures[0]).parent}.")
 
 
 def _failures(ranking: Ranking) -> Iterator[Text]:

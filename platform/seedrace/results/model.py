@@ -47,6 +47,31 @@ class RunResult(BaseModel):
     """Its keys of `across`."""
 
 
+class Estimate(BaseModel):
+    value: float
+    interval: tuple[float, float] | None = None
+    """95%, from a stratified bootstrap. None if some task has only one run."""
+
+
+class Aggregates(BaseModel):
+    """Of a config's scaled scores on all tasks, as Agarwal et al. (2021) define them."""
+
+    iqm: Estimate
+    """The mean of the middle half of all runs."""
+    median: Estimate
+    """Of the tasks' means."""
+    mean: Estimate
+    optimality_gap: Estimate | None
+    """How far the runs fall short of the good end of the scale, on average. None without a scale."""
+
+
+class Scale(BaseModel):
+    """A task's scores that count as 0 and as 1, in the metric's units."""
+
+    low: float
+    high: float
+
+
 class ConfigResult(BaseModel):
     id: str
     params: dict[str, Any]
@@ -67,6 +92,8 @@ class ConfigResult(BaseModel):
     """What the score is the mean of."""
     task_scores: list[float | None] = []
     """With `across`, its score on each of the result's `tasks`, in the metric's units."""
+    aggregates: Aggregates | None = None
+    """With `across`, from `compare` and `report`. A config that was dropped or went out has none."""
 
 
 class Rival(BaseModel):
@@ -124,6 +151,10 @@ class Ranking(BaseModel):
     """One for each searched key."""
     tasks: list[dict[str, Any]] = []
     """Those of `across`. The configs' scores are then scaled, and the runs' are not."""
+    scales: list[Scale] = []
+    """One for each task. A lone task keeps its units, unless a reference gives its scale."""
+    figures: list[str] = []
+    """The files that `--figures` wrote."""
 
     baseline: BaselineResult | None = None
 
@@ -144,7 +175,7 @@ class Ranking(BaseModel):
 
     @property
     def heading(self) -> str:
-        scaled = f", scaled over {plural(len(self.tasks), 'task')}" if len(self.tasks) > 1 else ""
+        scaled = f", scaled over {plural(len(self.tasks), 'task')}" if self.scales or self.tasks[1:] else ""
         better = "higher" if self.mode == "max" else "lower"
         return f"{self.name}, by {self.metric}{scaled} ({better} is better)"
 

@@ -16,6 +16,7 @@ from seedrace.results import warnings
 from seedrace.results.baseline import baseline_result
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
+from seedrace.results.tasks import scale_of
 from seedrace.storage.store import Store
 
 
@@ -36,6 +37,7 @@ def summarise(record: SweepState, store: Store) -> Result:
     listed = [key for key, axis in record.sweep.axes.items() if axis.listed]
     found = warnings.warnings_of(record, ranked)
     noted = warnings.notes_of(record, ranked)
+    spans = record.configs[0].scales.spans(None) if len(record.tasks) > 1 else []
     return Result(
         name=record.sweep.name,
         state=record.status,
@@ -52,6 +54,7 @@ def summarise(record: SweepState, store: Store) -> Result:
         configs=configs,
         effects=race_effects(record, listed, without=record.rules.baseline if is_outside else None),
         tasks=record.tasks if record.sweep.across else [],
+        scales=[scale_of(span, record.sign) for span in spans],
         steered_by=record.steered_by,
         out=str(store),
         trainer=record.sweep.trainer,

@@ -74,7 +74,7 @@ def test_reach_reports_everything_prints_nothing_and_honours_a_fixed_rate(tmp_pa
     assert set(report) >= {
         *("Train/mean_reward", "Train/mean_episode_length", "Episode_Reward/action_rate"),
         *("Metrics/success_rate", "Metrics/ee_pose/position_error", "Curriculum/joint_vel"),
-        *("Loss/value", "Loss/surrogate", "Policy/mean_std", "Perf/total_fps"),
+        *("Loss/value", "Loss/surrogate", "Policy/mean_std", "Perf/total_fps", "Perf/env_steps"),
     }
     assert 0.02 < report["Metrics/ee_pose/position_error"] < 0.6, "the hand is nowhere near the goals"
     assert capsys.readouterr().out == ""

@@ -6,8 +6,11 @@ from typing import Any
 
 from seedrace.comparison.sources.runs import Run, Runs
 from seedrace.errors import InputError
+from seedrace.loggers.log import Curve
+from seedrace.results.curves import sweep_curves
 from seedrace.results.formatting import listing, plural
 from seedrace.results.model import ConfigResult, Result
+from seedrace.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class StoredSweep:
         whole = {"trainer": self.result.trainer, "iterations": self.result.iterations}
         return whole | self.params | config.params
 
+    def curves(self) -> dict[str, Curve]:
+        return sweep_curves(Store(self.result.out), self.result.metric)
+
 
 def shared(sweeps: Sequence[StoredSweep], key: str) -> Any:
     """The `metric` or `mode` of them all."""
@@ -31,13 +37,8 @@ def shared(sweeps: Sequence[StoredSweep], key: str) -> Any:
     return values.pop()
 
 
-def sweep_runs(sweeps: Sequence[StoredSweep]) -> Runs:
+def sweep_runs(sweeps: Sequence[StoredSweep], *, with_curves: bool = False) -> Runs:
     """Runs that one sweep took over from another count once, or a config would be its own rival."""
-    if several_tasks := [sweep.label for sweep in sweeps if sweep.result.tasks]:
-        raise InputError(
-            f"{listing(several_tasks)}: with `across`, scores are scaled within a sweep and compare with no "
-            "others. Put all the configs in one sweep file, and reuse what is trained with `run --from`."
-        )
     found = Runs(" and ".join(sweep.label for sweep in sweeps), [], list(_warnings(sweeps)), raced=True)
     trained = [(sweep, each) for sweep in sweeps for each in sweep.result.configs if _has_trained(each)]
     kept: dict[str, list[set[tuple[Any, ...]]]] = {}
@@ -49,9 +50,10 @@ def sweep_runs(sweeps: Sequence[StoredSweep]) -> Runs:
         if (scores := _scores(config)) and any(scores <= other for other in alike):
             reused.add((sweep.label, config.id))
         alike.append(scores)
+    curves = {sweep.label: sweep.curves() for sweep in sweeps if with_curves}
     for sweep, config in trained:
         if (sweep.label, config.id) not in reused:
-            found.runs += _runs(sweep, config)
+            found.runs += _runs(sweep, config, curves.get(sweep.label, {}))
     if reused:
         names = listing(sorted("/".join(each) for each in reused))
         found.notes.append(
@@ -68,7 +70,7 @@ def _scores(config: ConfigResult) -> set[tuple[Any, ...]]:
     return {(run.seed, run.score) for run in config.runs if run.score is not None and not run.spare}
 
 
-def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
+def _runs(sweep: StoredSweep, config: ConfigResult, curves: dict[str, Curve]) -> Iterator[Run]:
     for run in config.runs:
         yield Run(
             place=f"{sweep.label}/{run.id}",
@@ -80,6 +82,8 @@ def _runs(sweep: StoredSweep, config: ConfigResult) -> Iterator[Run]:
             fresh=run.fresh,
             config=f"{sweep.label}/{config.id}",
             failure=run.failure,
+            curve=curves.get(run.id),
+            task=run.task,
         )
 
 

@@ -88,6 +88,8 @@ class Learner(OnPolicyRunner):
                 raise Diverged(str(error)) from error
             raise
         metrics = self.logger.metrics
+        per_iteration = self.cfg["num_steps_per_env"] * self.env.num_envs * self._run.world_size
+        metrics["Perf/env_steps"] = float(self.iterations_done * per_iteration)
         losses = (value for name, value in metrics.items() if name.startswith("Loss/"))
         finite = all(map(math.isfinite, losses)) and self._weights_are_finite()
         diverged = torch.tensor(float(not finite), device=self.device)
