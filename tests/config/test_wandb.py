@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,10 @@ import pytest
 
 import seedrace
 from seedrace.config.distributions import search_of
+from seedrace.config.keys import leaves
+from seedrace.config.loading import load_sweep
 from seedrace.sweeps.converting import convert_sweep
+from seedrace.trainers.command.template import Template
 
 SWEEP = """\
 program: ppo.py
@@ -56,6 +60,7 @@ def test_a_sweep_is_carried_over_and_the_rest_is_listed(convert):
         "net.layers": {"choice": [[64], [64, 64]]},
     }
     assert to_check == [
+        "net",
         "net.layers",
         "noise",
         "metric",
@@ -136,3 +141,119 @@ def test_the_command_that_check_names_converts_the_file(tmp_path):
     command = [sys.executable, "-m", "seedrace", "init", "--from", "sweep.yaml", "--json"]
     printed = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
     assert (printed["file"], len(printed["to_check"])) == ("sweep-seedrace.yaml", 3)
+
+
+def grid(parameters, macro="args"):
+    words = ["${interpreter}", "${program}", "${" + macro + "}"]
+    lines = "".join(f"  {line}\n" for line in parameters)
+    return f"program: ppo.py\nmetric: {{name: loss}}\ncommand: {json.dumps(words)}\nparameters:\n{lines}"
+
+
+def arguments(file):
+    """Those that the script gets, for each config."""
+    planned = seedrace.check(file)
+    sweep = load_sweep(file).sweep
+    filled = (
+        Template.of(sweep).fill(sweep.params_at(each), seed=0, steps=sweep.steps)
+        for each in planned["configs"]
+    )
+    return [words[2:] for words in filled]
+
+
+HYDRA_TEXTS = [
+    *("[64,64]", "[ [1, 2.5], [a, 'b,c'], [] ]", "{a:1,b:[true,null]}", "false", "TRUE", "null", "None"),
+    *("7", "1_000", "007", "-.5", "1e-3", "'7'", "relu", "yes", "a/b.c", "1.2.3"),
+]
+
+
+def test_hydra_reads_what_it_read_from_wandb(convert):
+    parser = pytest.importorskip("hydra.core.override_parser.overrides_parser").OverridesParser.create()
+    parameters = [f"k{index}: {{value: {json.dumps(text)}}}" for index, text in enumerate(HYDRA_TEXTS)]
+    file, _ = convert(grid(parameters, "args_no_hyphens"))
+    (ours,) = arguments(file)
+    theirs = ["seed=0", *(f"k{index}={text}" for index, text in enumerate(HYDRA_TEXTS))]
+
+    def read(words):
+        """A mapping may come whole or key by key."""
+        return repr(
+            sorted(leaves({each.key_or_group: each.value() for each in parser.parse_overrides(words)}))
+        )
+
+    assert read(ours) == read(theirs)
+
+
+@pytest.mark.parametrize(("macro", "plus"), [("args_override_hydra", "++"), ("args_append_hydra", "+")])
+def test_hydras_prefixes_are_kept(convert, macro, plus):
+    parameters = ['net.sizes: {values: ["[64,64]", "[8]"]}', "extra: {value: 1}", "total_steps: {value: 90}"]
+    file, _ = convert(grid(parameters, macro))
+    shared = ["++seed=0", f"{plus}total_steps=90", f"{plus}extra=1"]
+    assert arguments(file) == [[*shared, f"{plus}net.sizes=[64,64]"], [*shared, f"{plus}net.sizes=[8]"]]
+
+
+def test_flags_are_spelt_as_wandb_spells_them(convert):
+    parameters = [
+        "a: {value: [x, true]}",
+        "b: {value: {k: 1}}",
+        "c: {value: [1, 2]}",
+        "d: {value: 'no'}",
+        "e: {value: y}",
+    ]
+    file, _ = convert(grid(parameters))
+    assert arguments(file) == [
+        ["--seed=0", "--a=['x', True]", "--b={'k': 1}", "--c=[1, 2]", "--d=no", "--e=y"]
+    ]
+
+
+@pytest.mark.parametrize("values", ["[yes, no]", "[On, OFF]"])
+def test_yes_and_no_are_switches(convert, values):
+    file, _ = convert(grid([f"normalize: {{values: {values}}}"], "args_no_boolean_flags"))
+    assert arguments(file) == [["--seed=0", "--normalize"], ["--seed=0"]]
+
+
+@pytest.mark.parametrize("key", ["rng_seed", "SEED", "randomSeed", "random_state", "env.seed", "env-seed"])
+def test_a_seed_under_another_name_is_not_searched(convert, key):
+    others = ["fix_seed: {values: [true, false]}", "eval_seed: {value: 9}", "seed_steps: {value: 5}"]
+    file, _ = convert(grid([*others, f"{key}: {{values: [1, 2, 3]}}"]))
+    sweep = seedrace.check(file)["sweep"]
+    assert (sweep["seeds"], list(sweep["search"])) == ([1, 2, 3], ["fix_seed"])
+    assert sweep["command"] == f"python old/ppo.py --{key}={{seed}} {{flags}}"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "steps", "passed", "listed"),
+    [
+        (["episodes: {value: 2000}", "max_steps: {value: 200}"], 1_000_000, None, "steps"),
+        (["max_steps: {value: 200}"], 200, "max_steps", "steps"),
+        (["max_steps: {value: 200}", "TOTAL_TIMESTEPS: {value: 5000}"], 5000, "TOTAL_TIMESTEPS", "command"),
+        (["total_timesteps: {values: [100000, 3000000]}"], 3_000_000, None, "total_timesteps"),
+    ],
+)
+def test_the_length_of_a_run_is_sure_or_listed(convert, parameters, steps, passed, listed):
+    file, to_check = convert(grid(parameters))
+    sweep = seedrace.check(file)["sweep"]
+    assert (sweep["steps"], to_check[0]) == (steps, listed)
+    assert re.findall(r"--(\w+)=\{steps\}", sweep["command"]) == ([passed] if passed else [])
+
+
+def test_logarithms_that_look_like_values_are_pointed_out(convert, tmp_path):
+    ends = {"penalty": (0.01, 100), "horizon": (0.5, 2000)}
+    ranges = [f"{key}: {{distribution: log_uniform, min: {a}, max: {b}}}" for key, (a, b) in ends.items()]
+    (tmp_path / "wandb.yaml").write_text("method: random\n" + grid(ranges))
+    _, to_check = convert_sweep(tmp_path / "wandb.yaml", None, tmp_path)
+    assert "write {loguniform: [0.01, 100]}" in to_check[0]
+    assert "write {loguniform: [0.5, 2000]}" in to_check[1]
+    search = {"lr": {"distribution": "log_uniform", "min": 0.0001, "max": 0.01}}
+    with pytest.raises(seedrace.InputError, match=r"write \{loguniform: \[0.0001, 0.01\]\}"):
+        seedrace.check({"trainer": "toys:Toy", "iterations": 2, "search": search})
+
+
+def test_a_grid_trains_wandbs_values_to_the_end(convert):
+    file, _ = convert(grid(["noise: {distribution: q_uniform, min: 0.1, max: 0.4, q: 0.1}"]))
+    planned = seedrace.check(file)
+    assert [config["noise"] for config in planned["configs"]] == [0.1, 0.2, 0.3]
+    assert planned["sweep"]["asha"] is False
+
+
+def test_what_cannot_be_passed_as_it_was_is_listed(convert):
+    _, to_check = convert(grid(["clip: {value: null}", "sizes:", "  value: (64, 64)"], "args_no_hyphens"))
+    assert {"clip", "parameters"} <= set(to_check)

@@ -11,6 +11,7 @@ MOST_LISTED = 100
 """A stepped range that has no kind of its own becomes a choice, up to this many values."""
 _LOG_VALUES = ("log_uniform_values", "inv_log_uniform_values")
 """W&B's other logarithmic distributions give their ends as natural logarithms."""
+_LARGEST_LOGARITHM = 690
 
 
 def range_search(low: Any, high: Any, *, whole: bool, log: bool = False, step: Any = None) -> Search:
@@ -50,16 +51,21 @@ def search_of(parameter: dict[str, Any], *, grid: bool) -> tuple[Search, str | N
     elif shape not in ("uniform", "int_uniform", "log_uniform", *_LOG_VALUES, "inv_log_uniform"):
         raise ValueError(f"no search is like {name}. Write a uniform or logit range, or a choice.")
     _need_numbers(low, high, q)
+    if shape in ("log_uniform", "inv_log_uniform") and 0 < low < high:
+        change = (
+            f"{name} takes logarithms. If {low} and {high} are the values themselves, "
+            f"write {{loguniform: [{low}, {high}]}}."
+        )
     if shape == "inv_log_uniform":  # Its ends are logarithms of 1 / x.
         low, high = -high, -low
-    if shape == "log_uniform" and 0 < low < high <= 1:
-        change = f"{name} takes logarithms. If {low} and {high} are the values themselves, write those."
     if "log" in shape and shape not in _LOG_VALUES:
-        low, high = (float(f"{math.exp(min(end, 700)):.6g}") for end in (low, high))
+        if max(abs(low), abs(high)) > _LARGEST_LOGARITHM:
+            raise ValueError(f"its range is beyond any number. {change or f'{name} takes logarithms.'}")
+        low, high = (float(f"{math.exp(end):.6g}") for end in (low, high))
     if name == shape or q <= 0:
         return range_search(low, high, whole=shape == "int_uniform", log="log" in shape), change
     search, rounding = _rounded(low, high, q, log="log" in shape)
-    return search, change or rounding
+    return search, " ".join(filter(None, [rounding, change])) or None
 
 
 def _rounded(low: float, high: float, q: float, *, log: bool) -> tuple[Search, str | None]:

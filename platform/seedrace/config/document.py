@@ -31,6 +31,11 @@ _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]\d+")
 _PYTHON_WORDS = {"None": (_TAG + "null", "")}
 _JSON_WORDS = {word: (_TAG + "float", word) for word in ("NaN", "Infinity", "-Infinity")}
 """As Python's json module writes them."""
+_YES_AND_NO = {
+    spelling: (_TAG + "bool", meaning)
+    for word, meaning in {"yes": "true", "on": "true", "no": "false", "off": "false"}.items()
+    for spelling in (word, word.title(), word.upper())
+}
 
 
 @dataclass
@@ -60,7 +65,8 @@ class Document:
         return self.source
 
 
-def parse(text: str, source: str) -> Document:
+def parse(text: str, source: str, *, yes_and_no: bool = False) -> Document:
+    """`yes_and_no` reads yes, no, on and off as true and false, as tools that use PyYAML do."""
     document = Document(None, source)
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH + 1  # ruamel counts the innermost value as a level.
@@ -68,7 +74,8 @@ def parse(text: str, source: str) -> Document:
         with warnings.catch_warnings(action="ignore"):
             root = yaml.compose(tuples_as_lists(text))
             if root is not None:
-                document.data = _Reader(document, is_json=text.lstrip().startswith("{")).read(root)
+                words = _JSON_WORDS if text.lstrip().startswith("{") else {}
+                document.data = _Reader(document, words | (_YES_AND_NO if yes_and_no else {})).read(root)
     except MaxDepthExceededError as error:
         raise InputError(f"{source}:{error.problem_mark.line + 1}: {_TOO_DEEP}") from None
     except (YAMLError, ValueError, OverflowError) as error:  # The last two: an escape beyond Unicode.
@@ -92,9 +99,9 @@ def _syntax_error(error: Exception, source: str) -> InputError:
 class _Reader:
     """Notes where each key is, and refuses with its line what ruamel's constructor would misread."""
 
-    def __init__(self, document: Document, *, is_json: bool) -> None:
+    def __init__(self, document: Document, more_words: dict[str, tuple[str, str]]) -> None:
         self._document = document
-        self._words = _PYTHON_WORDS | (_JSON_WORDS if is_json else {})
+        self._words = _PYTHON_WORDS | more_words
         self._constructor = YAML(typ="safe", pure=True).constructor
         self._values = 0
         self._uses: Counter[Node] = Counter()

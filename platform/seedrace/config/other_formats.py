@@ -96,9 +96,12 @@ def foreign_axis(written: Any) -> str | None:
     for tool, keys, convert in _FORMS:
         if written.keys() & keys:
             try:
-                return f"this is {tool} form. Write {inline(convert(written))}."
+                search, change = convert(written)
             except ValueError as error:
                 return f"this is {tool} form, and {error}"
+            return f"this is {tool} form. Write {inline(search)}." + (
+                f" Note that {change}" if change else ""
+            )
     return None
 
 
@@ -115,13 +118,18 @@ def _from_optuna(written: dict[str, Any]) -> Search:
     raise ValueError("it lacks an end. Write {uniform: [low, high]} or {loguniform: [low, high]}.")
 
 
-_FORMS: list[tuple[str, set[str], Callable[[dict[str, Any]], Search]]] = [
-    ("Tune's", {"grid_search"}, lambda written: {"grid": written["grid_search"]}),
-    ("Hydra's or Optuna's", {"low", "high", "lower", "upper", "choices"}, _from_optuna),
-    ("Ax's", {"bounds"}, _from_optuna),
-    ("W&B's", {"values", "distribution", "min", "max"}, lambda written: search_of(written, grid=True)[0]),
-    ("NNI's", {"_type"}, lambda written: {str(written["_type"]): written.get("_value", [])}),
+_FORMS: list[tuple[str, set[str], Callable[[dict[str, Any]], tuple[Search, str | None]]]] = [
+    ("Tune's", {"grid_search"}, lambda written: ({"grid": written["grid_search"]}, None)),
+    (
+        "Hydra's or Optuna's",
+        {"low", "high", "lower", "upper", "choices"},
+        lambda written: (_from_optuna(written), None),
+    ),
+    ("Ax's", {"bounds"}, lambda written: (_from_optuna(written), None)),
+    ("W&B's", {"values", "distribution", "min", "max"}, lambda written: search_of(written, grid=True)),
+    ("NNI's", {"_type"}, lambda written: ({str(written["_type"]): written.get("_value", [])}, None)),
 ]
+"""(the tool, the keys that mark its form, a function that gives our search and how it differs)"""
 
 
 def refuse_expressions(document: Document) -> None:

@@ -1,5 +1,6 @@
 """A Weights & Biases sweep configuration as a sweep file, with an account of what differs."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator
@@ -7,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seedrace.config.axis import Axis
-from seedrace.config.distributions import search_of
+from seedrace.config.distributions import Search, search_of
 from seedrace.config.document import Document
 from seedrace.config.space import MAX_CONFIGS
+from seedrace.config.wandb_values import for_flags, for_hydra
 
 GUESSED_STEPS = 1_000_000
 _SAMPLERS = {"grid": None, "random": "random", "bayes": "tpe"}
@@ -19,10 +21,19 @@ _MACROS = {
     "${interpreter}": ["python"],
     "${args}": ["{flags}"],
     "${args_no_hyphens}": ["{overrides}"],
+    "${args_append_hydra}": ["{overrides}"],
+    "${args_override_hydra}": ["{overrides}"],
     "${args_no_boolean_flags}": ["{flags}", "{switches}"],
 }
-_SEED = re.compile(r"(.*\.)?(random[_-])?seeds?")
-_LENGTH = re.compile(r"(.*\.)?((total|max|train)[_-](env[_-])?(time)?steps|(num[_-]|n[_-])?timesteps)")
+_HYDRA_PREFIXES = {"${args_no_hyphens}": "", "${args_append_hydra}": "+", "${args_override_hydra}": "++"}
+"""The macros that pass `key=value`, and what each puts before the key."""
+# These match a key as `_words` spells it.
+_SEED = re.compile(r"(.*\.)?((random|rng|manual|global|run|train|torch) )?(seeds?|random state)")
+_OTHER_SEED = re.compile(r".*\bseed")
+_LENGTH = re.compile(r"(.*\.)?((total|max|train) (env )?(time ?)?steps|(num |n )?timesteps)")
+_SURE_LENGTH = re.compile(r"total (env )?(time ?)?steps")
+_MAY_CAP_AN_EPISODE = re.compile(r"(.*\.)?max (time ?)?steps")
+_COUNTS_ROUNDS = re.compile(r".*\b(episodes|epochs|iterations|iters|generations)")
 _CARRIED = ("program", "command", "method", "metric", "parameters", "name", "run_cap", "early_terminate")
 
 
@@ -42,18 +53,20 @@ def convert(document: Document) -> Converted:
         raise document.error("method", f"W&B's methods are {', '.join(_SAMPLERS)}. Write one of them.")
     converted = Converted()
     sweep, to_check = converted.sweep, converted.to_check
-    params, search = _parameters(given["parameters"], to_check, grid=method == "grid")
+    macros = _written_command(given)
+    prefix = next((prefix for macro, prefix in _HYDRA_PREFIXES.items() if macro in macros), None)
+    params, search = _parameters(given["parameters"], prefix, to_check, grid=method == "grid")
     seed_key, seeds = _take_seed(params, search, to_check)
-    length_key = next((key for key in params if _LENGTH.fullmatch(key) and _is_count(params[key])), None)
+    length_key, steps = _take_length(params, search, to_check)
     if "name" in given:
         sweep["name"] = given["name"]
-    sweep["command"] = _command(given, {"seed": seed_key or "seed", "steps": length_key}, to_check)
+    # Hydra's ++ works whether or not the script's config has a seed.
+    placed = {"seed": seed_key or ("++seed" if prefix else "seed"), "steps": length_key}
+    sweep["command"] = _command(given, placed, to_check)
     if _has_false([params, search]) and "{flags}" in sweep["command"]:
         sweep["switches"] = "presence" if "{switches}" in sweep["command"] else "value"
         to_check.append(f"switches: {sweep['switches']}, as W&B passes them. See how the script reads false.")
-    sweep["steps"] = int(params.pop(length_key)) if length_key else GUESSED_STEPS
-    if not length_key:
-        to_check.append("steps: a guess. Write the last step that the script logs in a full run.")
+    sweep["steps"] = steps
     if not seed_key:
         to_check.append("command: the seed is passed as 'seed'. Write the script's own option if it differs.")
     sweep |= _ranking(given.get("metric"), to_check)
@@ -76,61 +89,141 @@ def _is_count(value: Any) -> bool:
     return type(value) in (int, float) and value >= 1 and value % 1 == 0
 
 
-def _flat(parameters: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _words(key: str) -> str:
+    """`total timesteps` for total_timesteps, ++total-timesteps, TOTAL_TIMESTEPS and totalTimesteps."""
+    return re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", key.lstrip("+")).lower()
+
+
+def _flat(parameters: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, parameter in parameters.items():
-        if isinstance(parameter, dict) and isinstance(parameter.get("parameters"), dict):
+        if _is_nested(parameter):
             yield from _flat(parameter["parameters"], f"{prefix}{name}.")
         else:
             yield prefix + name, parameter
 
 
+def _is_nested(parameter: Any) -> bool:
+    return isinstance(parameter, dict) and isinstance(parameter.get("parameters"), dict)
+
+
 def _parameters(
-    parameters: dict[str, Any], to_check: list[str], *, grid: bool
+    parameters: dict[str, Any], hydra_prefix: str | None, to_check: list[str], *, grid: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """(params, search)."""
+    """(params, search). `hydra_prefix` is None if the script gets flags."""
+    for name in (name for name, parameter in parameters.items() if _is_nested(parameter)):
+        to_check.append(f"{name}: W&B passed it as one mapping. Each key now comes alone, as {name}.KEY.")
+    spelt = for_flags if hydra_prefix is None else for_hydra
     params, search = {}, {}
-    for key, parameter in _flat(parameters):
+    for key, parameter in _flat(parameters, hydra_prefix or ""):
+        if hydra_prefix is not None and _has_null(parameter):
+            to_check.append(f"{key}: Hydra now gets null, where W&B passed it the text None.")
         match parameter:
             case {"value": value} | {"values": [value]}:
-                params[key] = value
+                params[key] = spelt(value)
             case {"min": low, "max": high} if low == high and "log" not in str(parameter.get("distribution")):
                 params[key] = low
             case dict():
+                if isinstance(parameter.get("values"), list):
+                    parameter = parameter | {"values": [spelt(value) for value in parameter["values"]]}
                 try:
-                    written, change = search_of(parameter, grid=grid)
+                    search[key], change = _search(parameter, grid=grid)
                 except ValueError as error:
-                    to_check.append(f"{key}: left out: {error}")
-                    continue
-                axis = Axis.parse(written)
-                search[key] = {"grid": list(axis.options())} if grid and axis.size <= MAX_CONFIGS else written
+                    change = f"left out: {error}"
                 to_check += [f"{key}: {change}"] if change else []
             case _:
                 to_check.append(f"{key}: left out, as it has no 'value', 'values' or range.")
     return params, search
 
 
+def _has_null(parameter: Any) -> bool:
+    match parameter:
+        case {"values": list(values)}:
+            return None in values
+    return parameter == {"value": None}
+
+
+def _search(parameter: dict[str, Any], *, grid: bool) -> tuple[Search, str | None]:
+    written, change = search_of(parameter, grid=grid)
+    axis = Axis.parse(written)
+    if not grid or axis.size > MAX_CONFIGS:
+        return written, change
+    if parameter.get("distribution") == "q_uniform" and "values" not in parameter:
+        low, q = parameter["min"], parameter.get("q", 1)
+        count = math.ceil(round((parameter["max"] - low) / q, 9))
+        values = [round(low + index * q, 12) for index in range(count)]
+        return {"grid": values}, "W&B's grid stops short of max, and so does this one."
+    return {"grid": list(axis.options())}, change
+
+
 def _take_seed(params: dict[str, Any], search: dict[str, Any], to_check: list[str]) -> tuple[str | None, Any]:
-    """(the script's name for its seed, `seeds`). Here seeds repeat a config, and are not searched."""
-    key = next((key for key in (*search, *params) if _SEED.fullmatch(key)), None)
+    """(the script's name for its seed, `seeds`). Here seeds repeat a config, and are not searched.
+
+    A name such as `env_seed` is taken for the seed only if it is searched: `eval_seed` is often a constant.
+    """
+    usual = [key for key in (*search, *params) if _SEED.fullmatch(_words(key))]
+    others = [key for key in search if _OTHER_SEED.fullmatch(_words(key)) and _is_whole(search[key])]
+    searched = list(dict.fromkeys(key for key in (*usual, *others) if key in search))
+    key = next(iter([*searched, *usual]), None)
+    if key is None:
+        return None, None
+    for other in searched[1:]:
+        to_check.append(
+            f"{other}: still searched, so a lucky value can win. For each run's seed, pass {{seed}}."
+        )
+    if key not in usual:
+        to_check.append(f"{key}: taken as the seed, so its values repeat a config and are no rivals.")
     if key in search and (axis := Axis.parse(search.pop(key))).listed:
         return key, axis.values
-    if key:
-        params.pop(key, None)
-        to_check.append(f"{key}: each config now gets 2 to 5 seeds, from 0. 'seeds' changes that.")
+    params.pop(key, None)
+    to_check.append(f"{key}: each config now gets 2 to 5 seeds, from 0. 'seeds' changes that.")
     return key, None
+
+
+def _is_whole(search: Search) -> bool:
+    """`fix_seed: [true, false]` is a switch."""
+    return all(type(value) is int for values in search.values() for value in values)
+
+
+def _take_length(
+    params: dict[str, Any], search: dict[str, Any], to_check: list[str]
+) -> tuple[str | None, int]:
+    """(the script's name for the length of a run, `steps`)."""
+    keys = [key for key in (*params, *search) if _LENGTH.fullmatch(_words(key))]
+    keys = [key for key in keys if _SURE_LENGTH.fullmatch(_words(key))] or keys
+    if any(_COUNTS_ROUNDS.fullmatch(_words(key)) for key in (*params, *search)):
+        keys = [key for key in keys if not _MAY_CAP_AN_EPISODE.fullmatch(_words(key))]
+    for key in (key for key in keys if key in search):
+        to_check.append(
+            f"{key}: it is searched, but all runs share one 'steps', and are compared at equal steps. "
+            "Keep one value, and write it as 'steps'."
+        )
+        ends = [value for values in search[key].values() for value in values if _is_count(value)]
+        return None, int(max(ends, default=GUESSED_STEPS))
+    for key in (key for key in keys if _is_count(params[key])):
+        if not _SURE_LENGTH.fullmatch(_words(key)):
+            to_check.append(
+                f"steps: taken from {key}. See that it is a whole run's length, not an episode's."
+            )
+        return key, int(params.pop(key))
+    to_check.append("steps: a guess. Write the last step that the script logs in a full run.")
+    return None, GUESSED_STEPS
+
+
+def _written_command(given: dict[str, Any]) -> list[str]:
+    written = given.get("command") or _DEFAULT_COMMAND
+    return list(map(str, written if isinstance(written, list) else str(written).split()))
 
 
 def _command(given: dict[str, Any], placed: dict[str, str | None], to_check: list[str]) -> str:
     """`placed` gives the script's name for each of our own placeholders."""
-    written = given.get("command") or _DEFAULT_COMMAND
     program = str(given.get("program") or "train.py")
     words = []
-    for word in map(str, written if isinstance(written, list) else str(written).split()):
+    for word in _written_command(given):
         if word in _MACROS:
             words += _MACROS[word]
         elif word.startswith("${args"):
-            words.append("{overrides}" if "hydra" in word or "hyphens" in word else "{flags}")
-            to_check.append(f"command: {word} became {words[-1]}. See that the script reads that form.")
+            words.append("{flags}")
+            to_check.append(f"command: {word} became {{flags}}. See that the script reads that form.")
         else:
             if "${program}" in word and "program" not in given:
                 to_check.append(f"program: not given, so the command runs {program}.")
@@ -168,6 +261,6 @@ def _sampling(sampler: str | None, run_cap: Any, to_check: list[str]) -> dict[st
 
 def _early_stopping(hyperband: Any, to_check: list[str]) -> dict[str, Any]:
     if not isinstance(hyperband, dict):
-        return {}
+        return {"asha": False}  # W&B trained every run to its end.
     to_check.append("early_terminate: configs are compared half-way. 'asha.rungs' moves that, in fractions.")
     return {"asha": {"reduction_factor": hyperband.get("eta", 3)}}

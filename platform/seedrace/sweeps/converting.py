@@ -7,6 +7,7 @@ from pathlib import Path
 from seedrace.config import other_formats, wandb
 from seedrace.config.document import MAX_BYTES, Document, parse
 from seedrace.config.loading import load_sweep
+from seedrace.config.tuples import tuples_as_lists
 from seedrace.config.writing import sweep_text
 from seedrace.errors import InputError
 from seedrace.textfiles import read_text
@@ -15,11 +16,16 @@ from seedrace.textfiles import read_text
 def convert_sweep(source: Path, name: str | None, folder: Path) -> tuple[Path, list[str]]:
     """(the file that was written in `folder`, what to check in it)."""
     source = source.expanduser()
-    document = parse(read_text(source, limit_bytes=MAX_BYTES), str(source))
+    written = read_text(source, limit_bytes=MAX_BYTES)
+    document = parse(written, str(source), yes_and_no=True)
     if isinstance(document.data, dict) and "parameters" not in document.data:
         _, document.data = next(other_formats.blocks_with("parameters", document), ("", document.data))
     _locate_program(document, source.parent, folder)
     converted = wandb.convert(document)
+    if tuples_as_lists(written) != written:
+        converted.to_check.append(
+            "parameters: (a, b) became a list, where W&B passed text. Quotes keep it text."
+        )
     try:
         load_sweep(converted.sweep)
     except InputError as error:
