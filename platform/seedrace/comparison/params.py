@@ -50,7 +50,8 @@ def is_label(key: str, runs: Sequence[Run]) -> bool:
     groups = split(runs, [key])
     seeds = {repr(run.seed) for run in runs}
     by_seed = all(len(group) > 1 and len({repr(run.seed) for run in group}) == 1 for group in groups)
-    return len(groups) == len(runs) or (by_seed and len(groups) == len(seeds))
+    folders = {repr(run.params.get("folder", index)) for index, run in enumerate(runs)}  # Starts share one.
+    return len(groups) == len(folders) or (by_seed and len(groups) == len(seeds))
 
 
 def is_repeat_number(key: str, runs: Sequence[Run]) -> bool:

@@ -44,6 +44,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Request:
+    metric: str
+    """As the user wrote it. A reader that has found this very name may stop looking."""
     wants: Callable[[str], bool]
     """Whether a metric's values are needed. Of the others only the names are read."""
     step: str | None = None

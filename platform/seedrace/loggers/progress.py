@@ -32,12 +32,16 @@ def read_table(file: Path, request: Request) -> Log:
 
 
 def read_dreamer(files: Sequence[Path], request: Request) -> Iterator[Log]:
-    for file in sorted(
-        (file for file in files if file.name in DREAMER), key=lambda file: DREAMER.index(file.name)
-    ):
-        log = log_of(parse_json_lines(file, needed_for(request)), request, file)
-        if "episode/score" in log.names and not request.step:  # Dreamer's `step` counts environment frames.
-            log.curves = {
-                name: replace(curve, env_steps=curve.axis == "step") for name, curve in log.curves.items()
-            }
-        yield log
+    present = [file for name in DREAMER for file in files if file.name == name]
+    if not present:
+        return
+    log = Log(present[0].parent, present[0])
+    for file in present:
+        if request.metric not in log.curves:
+            part = log_of(parse_json_lines(file, needed_for(request)), request, file)
+            log.names |= part.names
+            log.curves = part.curves | log.curves
+    if "episode/score" in log.names:  # Dreamer's `step` counts environment frames.
+        for name, curve in log.curves.items():
+            log.curves[name] = replace(curve, env_steps=curve.env_steps or curve.axis == "step")
+    yield log

@@ -80,8 +80,8 @@ def _logs(tree: Tree, query: Query) -> list[Found]:
     def as_saved(log: Log) -> Log:
         return replace(read_one_run(log.file, query), path=log.path, state=log.state) if log.resaved else log
 
-    request = Request(wants, query.step_column)
-    found = [replace(each, log=as_saved(each.log)) for each in find_logs(tree, request, query.metric)]
+    request = Request(query.metric, wants, query.step_column)
+    found = [replace(each, log=as_saved(each.log)) for each in find_logs(tree, request)]
     if not any(each.log.curves for each in found):
         taken = {each.log.file for each in found}
         tables = [file for files in tree.values() for file in files if file.suffix.lower() == ".csv"]

@@ -37,7 +37,7 @@ def walk(roots: Sequence[Path]) -> Tree:
     return tree
 
 
-def find_logs(tree: Tree, request: Request, metric: str) -> list[Found]:
+def find_logs(tree: Tree, request: Request) -> list[Found]:
     """A folder is left alone once a reader has found the metric there under its very name."""
     trials = [folder for folder, files in tree.items() if tune.is_trial([file.name for file in files])]
     found = [Found(log) for log in tune.read_trials(trials, request)]
@@ -46,10 +46,8 @@ def find_logs(tree: Tree, request: Request, metric: str) -> list[Found]:
         for folder in [folder for folder in tree if folder not in settled]:
             for log in reader(tree[folder], request):
                 found.append(Found(log, reader))
-                if metric in log.curves:
+                if request.metric in log.curves:
                     settled.add(folder)
-                    if log.file.suffix == ".jsonl":  # Dreamer's second file repeats its first.
-                        break
         if reader in OWN_NAMES and len(settled) > len(trials):
             break
     return list(_with_parts_joined(found, tree))

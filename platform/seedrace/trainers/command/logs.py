@@ -1,4 +1,4 @@
-"""The points that a script logs: to TensorBoard files in its folder, and as JSON lines."""
+"""The points that a script logs: to TensorBoard files or other logs in its folder, and as JSON lines."""
 
 import json
 import math
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from seedrace.loggers.event_files import EventFile, event_files, scalars
 from seedrace.trainers.command.curve import Logged
+from seedrace.trainers.command.file_logs import FileLogs
 
 EARLIER = ".earlier-attempts"
 _JSON = json.JSONDecoder(parse_int=float)
@@ -22,6 +23,9 @@ class Logs:
         self._next_search = -math.inf
         self._writers: dict[str, set[Path]] = {}
         """By tag, the folders whose files hold it."""
+        self.file_logs = FileLogs(folder, metric, ignored=folder / EARLIER)
+        self._tags: set[str] = set()
+        """Of the event files and the printed lines."""
 
     def take_line(self, line: bytes) -> bool:
         """Whether it holds a JSON object with a step. A progress bar may share the line."""
@@ -37,7 +41,19 @@ class Logs:
         return taken
 
     def read(self, *, last: bool) -> Iterator[Logged]:
-        """What is new. `last` says that the script has ended."""
+        """What is new. `last` says that the script has ended.
+
+        A script may log its metric in several ways. It is taken from one: a file log if nothing else has it.
+        """
+        file_logs = self.file_logs
+        for point in self._events_and_lines(last):
+            if not (file_logs.following and point[0] in file_logs.names):
+                self._tags.add(point[0])
+                yield point
+        if self._metric not in self._tags:
+            yield from file_logs.read(last=last, rivalled=bool(self._files or self._tags))
+
+    def _events_and_lines(self, last: bool) -> Iterator[Logged]:
         if last or time.monotonic() >= self._next_search:
             self._search()
         for _ in range(len(self._printed)):

@@ -82,10 +82,14 @@ class CommandTrainer:
         """Raises unless the script has trained a full run. Slices that it left empty are then no fault."""
         if self._process.status:
             raise (Killed if self._process.was_killed else SeedraceError)(self._process.describe_exit())
+        if self._metric not in self._slices.series and self._logs.file_logs.names:
+            names = self._logs.file_logs.names | self._slices.series.keys()
+            raise SeedraceError(f"The command did not log '{self._metric}'. {suggest(self._metric, names)}")
         if not self._slices.series:
             raise SeedraceError(
-                "The command logged no metrics. Have it write TensorBoard files in the folder that it starts "
-                'in or under {folder}, or print JSON lines such as {"step": 1, "return": 0.5}.'
+                "The command logged no metrics. Have it write TensorBoard files, monitor.csv or progress.csv "
+                "in the folder that it starts in or under {folder}, or print JSON lines such as "
+                '{"step": 1, "return": 0.5}.'
             )
         self._curve.check_end()
         if self._curve.overrun and self._slices.taken + 1 == self._run.iterations:
