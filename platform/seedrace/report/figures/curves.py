@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +12,7 @@ from seedrace.loggers.log import Curve
 from seedrace.report.figures import style
 from seedrace.report.figures.entries import Entry, best, caption, one_line, score_name
 from seedrace.results.aggregates import Band, bootstrap, iqm
-from seedrace.results.formatting import listing, task_name
+from seedrace.results.formatting import listing, params_text, task_name
 from seedrace.results.model import Ranking
 from seedrace.results.tasks import counted_runs, scaled
 
@@ -35,6 +36,8 @@ def curves_figure(ranking: Ranking, entries: Sequence[Entry], curves: Mapping[st
     panels = len(ranking.tasks) if several and len(ranking.tasks) <= MOST_PANELS else 0
     rows = math.ceil(panels / 2)
     lines = "the IQM over all tasks" if several else "the mean"
+    ends = [max(curve.steps[-1] for curve in runs) for runs in by_config[0]]
+    lines += " as far as the shortest goes" if min(ends) < 0.9 * max(ends) else ""
     lines += ", and the mean on each in its own units" if panels else ""
     figure = style.new_figure(2 + 1.2 * rows, f"Lines: {lines}. {caption(ranking, shown, 'Bands')}", shown)
     parts = figure.subfigures(
@@ -53,12 +56,18 @@ def curves_figure(ranking: Ranking, entries: Sequence[Entry], curves: Mapping[st
         for place, tasks in enumerate(by_config):
             steps, (values,) = _on_shared_steps([tasks[task]])
             style.draw_band(axes, steps, _band([values]), place)
-        title = one_line(task_name(ranking.tasks[task]), 40)
+        title = _title(ranking.tasks[task])
         axes.set_title(style.wrapped(title, 1.15), fontsize=style.SMALL)
         if task >= panels - 2:
             axes.set_xlabel(x_label, fontsize=style.SMALL)
         _finish(axes, ticks=3)
     return figure
+
+
+def _title(task: dict[str, Any]) -> str:
+    """A word such as `Hopper-v5` says what it is, and a number does not."""
+    are_words = all(isinstance(value, str) for value in task.values())
+    return one_line(task_name(task) if are_words else params_text(task), 40)
 
 
 def _finish(axes: Axes, ticks: int) -> None:

@@ -25,10 +25,12 @@ def aggregates_figure(ranking: Ranking, entries: Sequence[Entry]) -> Figure:
     figure = style.new_figure(rows * (0.5 + ROW_HEIGHT * len(shown)) + 0.25, text, _key(shown))
     body = figure.add_subfigure(figure.add_gridspec()[0])
     panels = body.subplots(rows, 2, sharey=True, squeeze=False).flatten()
+    panel_width = (style.WIDTH - 0.3 - max(style.width_of(entry.label) for entry in shown)) / 2
     for axes, (name, title) in zip(panels, titles.items(), strict=False):
         _draw_rows(axes, shown, [entry.estimate(name) for entry in shown], first_place=0)
         axes.set_title(title)
         style.set_ticks(axes.xaxis, 3)
+        _thin_ticks(axes, panel_width)
     for axes in panels[len(titles) :]:
         axes.set_visible(False)
     body.supxlabel(style.wrapped(score_name(ranking), style.WIDTH - 0.2, style.LARGE), fontsize=style.LARGE)
@@ -49,6 +51,15 @@ def improvement_figure(ranking: Ranking, entries: Sequence[Entry]) -> Figure:
     axes.set(xlim=(-0.03, 1.03), xlabel="Probability of improvement")
     style.set_ticks(axes.xaxis, 5)
     return figure
+
+
+def _thin_ticks(axes: Axes, inches: float) -> None:
+    """Long labels leave narrow panels, where the numbers could touch. Every second tick then goes."""
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in axes.get_xticks() if low <= tick <= high]
+    widest = max(map(style.width_of, axes.xaxis.get_major_formatter().format_ticks(ticks)), default=0)
+    if len(ticks) > 2 and inches * (ticks[1] - ticks[0]) / (high - low) < widest + 0.05:
+        axes.set_xticks(ticks[::2])
 
 
 def _key(shown: Sequence[Entry]) -> Sequence[Entry]:

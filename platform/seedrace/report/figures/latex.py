@@ -54,7 +54,8 @@ def table_tex(ranking: Ranking, entries: Sequence[Entry]) -> str:
     remarks.append("Bold: the winner by Welch's t-test." if winner else "No config is shown to be the best.")
     key = [escaped(entry.name) for entry in shown if entry.name != entry.label]
     headings = [title.replace("Optimality", "Opt.\\") for title in titles.values()]
-    columns = r"@{\extracolsep{\fill}}p{0.22\linewidth}" + "c" * len(titles) + "@{}"
+    label_share = 0.22 if len(titles) > 2 else 0.45
+    columns = rf"@{{\extracolsep{{\fill}}}}p{{{label_share:.2f}\linewidth}}" + "c" * len(titles) + "@{}"
     lines = [
         r"% Written by seedrace. Put \input{table.tex} in a table environment, with your own \caption.",
         r"\begingroup\small\setlength{\tabcolsep}{2pt}%",
