@@ -17,11 +17,8 @@ SWEEP = {
     "trainer": "sleeper:Sleeper",
     "iterations": 10,
     "params": {"sleep": 0.04},
-    # ASHA's cuts depend on the order of arrival. Here they do not, even if three configs are held up,
-    # as they can be when a node is replaced: the worst starts last, and the four above it tie.
-    "search": {
-        "config": {"cases": [{"quality": each, "id": n} for n, each in enumerate([6, 7, 8, 5, 1, 5, 5, 5])]}
-    },
+    # Judged in their order of arrival, these configs would be dropped differently whenever one is held up.
+    "search": {"quality": {"grid": list(range(1, 15))}},
     "seeds": {"start": 2, "max": 3},
     "checkpoint_every": "0.1s",
 }

@@ -16,7 +16,7 @@ class Sleeper:
     def step(self) -> dict[str, float]:
         time.sleep(self.params.get("sleep", 0.05))
         self.iteration += 1
-        value = self.params["quality"] * self.iteration + self.seed / 10
+        value = self.params["quality"] + min(self.iteration, 3) + self.seed / 10
         return {f"metric{index}": value + index for index in range(METRICS)}
 
     def save(self, folder: Path) -> None:

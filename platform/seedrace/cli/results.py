@@ -114,6 +114,12 @@ def compare(
     sep: Annotated[
         str | None, typer.Option(metavar="CHAR", help="A table's delimiter, or tab. Default: detected.")
     ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="The config in use today. The verdict gives the gain over it."
+        ),
+    ] = None,
     decimal: Annotated[
         str | None, typer.Option(metavar="CHAR", help="A table's decimal mark. Default: detected.")
     ] = None,
@@ -137,6 +143,7 @@ def compare(
             uri=uri,
             sep=sep,
             decimal=decimal,
+            baseline=baseline or (),
             across=across,
             reference=reference,
             figures=figures,

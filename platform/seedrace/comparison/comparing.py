@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedrace.comparison.across import split_tasks, with_task_key
+from seedrace.comparison.baseline import Wanted, with_baseline
 from seedrace.comparison.ranking import Mode, rank_runs
 from seedrace.comparison.sources.folders import read_folders, trial_folder
 from seedrace.comparison.sources.runs import Query, Runs
@@ -34,6 +35,7 @@ def compare(
     uri: str | None = None,
     sep: str | None = None,
     decimal: str | None = None,
+    baseline: Wanted = (),
     across: str | None = None,
     reference: str | os.PathLike[str] | None = None,
     figures: str | os.PathLike[str] | None = None,
@@ -51,6 +53,7 @@ def compare(
         result = sweeps[0].result
         if across is None or any(across in task for task in result.tasks):
             ranking = Ranking(**{name: getattr(result, name) for name in Ranking.model_fields})
+            ranking = with_baseline(ranking, baseline)
             add_aggregates_and_figures(ranking, Store(result.out), figures_folder)
             return ranking
     if uri and uri.startswith("sqlite:///") and _studies_in(Path(uri.removeprefix("sqlite:///"))) is not None:
@@ -83,6 +86,7 @@ def compare(
     found, by = split_tasks(found, by, across)
     reference_file = Path(reference) if reference else None
     ranking, curves = rank_runs(found, by, metric, mode, name=name, reference=reference_file)
+    ranking = with_baseline(ranking, baseline)
     add_aggregates(ranking)
     if figures_folder:
         from seedrace.report.figures.writing import write_figures  # matplotlib is slow to import.
