@@ -116,15 +116,26 @@ def _check_command(sweep: Sweep, document: Document) -> None:
             raise document.error("steps", "this is for a 'command'. A trainer's length is 'iterations'.")
         if sweep.cwd is not None:
             raise document.error("cwd", "this is for a 'command'. A trainer has run.folder and run.base.")
-        for key in ("first_step", "switches"):
+        for key in ("first_step", "switches", "stop"):
             if getattr(sweep, key) is not None:
                 raise document.error(key, "this is for a 'command'. Remove it.")
+        for key in ("checkpoints", "resume"):
+            if getattr(sweep, key) is not None:
+                raise document.error(
+                    key, "this is for a 'command'. A function saves with run.report(metrics, save=write)."
+                )
     elif sweep.trainer != COMMAND:
         raise document.error("command", "give 'trainer' or 'command', not both.")
     elif sweep.steps is None:
         raise document.error("command", "add 'steps: N', the length of a full run on the script's step axis.")
     elif sweep.iterations > sweep.steps:
         raise document.error("iterations", f"these are slices of 'steps', so write at most {sweep.steps}.")
+    elif sweep.resume is None and (sweep.checkpoints or sweep.pause):
+        raise document.error(
+            "checkpoints" if sweep.checkpoints else "pause",
+            "say how the script goes on. Add its own option, as in 'resume: --load {checkpoint}', "
+            "or 'resume: true' if it finds its state in its folder.",
+        )
     elif sweep.resources.workers > 1:
         raise document.error(
             "resources.workers",

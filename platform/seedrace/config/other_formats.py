@@ -134,7 +134,7 @@ _FORMS: list[tuple[str, set[str], Callable[[dict[str, Any]], tuple[Search, str |
 
 def refuse_expressions(document: Document) -> None:
     """A command's words are its script's to read."""
-    for key, text in _texts({**document.data, "command": None}, ""):
+    for key, text in _texts({**document.data, "command": None, "resume": None}, ""):
         if "${" in text:
             raise document.error(
                 key, "${...} is not expanded. Write the value itself, or pass it with --set KEY=VALUE."

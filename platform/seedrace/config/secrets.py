@@ -18,7 +18,7 @@ from urllib.parse import quote, unquote
 from seedrace.errors import InputError
 from seedrace.redaction import MASK, hide_secrets, is_secret, names_a_secret
 
-SECTIONS = ("command", "params", "search", "across", "baseline")
+SECTIONS = ("command", "resume", "params", "search", "across", "baseline")
 """The keys of a sweep that reach a trainer."""
 SHORT = 8
 """A value of fewer characters may occur in any text by chance."""
@@ -107,7 +107,7 @@ def lift(sections: Mapping[str, Any]) -> tuple[dict[str, Any], Secrets]:
     for name in SECTIONS:
         if name not in sections:
             continue
-        if name == "command":
+        if name in ("command", "resume"):
             lifted[name] = lifter.command(sections[name])
         else:
             lifted[name] = lifter.param("", sections[name], searched=name == "search")

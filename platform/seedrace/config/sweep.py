@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -24,7 +25,8 @@ from seedrace.config.secrets import SECTIONS, Secrets, lift
 from seedrace.config.space import Space, axes, draw, parse_space
 from seedrace.config.units import Duration
 
-MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries")
+RESUMING = ("checkpoints", "resume", "stop")
+MAY_CHANGE = ("resources", "timeout", "tracking", "checkpoint_every", "retries", *RESUMING)
 """The keys that say how a sweep is run, and not what it finds. A resume may change them."""
 COMMAND = "command"
 """The trainer of a sweep that has a `command`."""
@@ -104,6 +106,18 @@ class Tracking(Section):
     """None: the sweep's name."""
 
 
+class Stop(Section):
+    """How a command is ended. What is left of it after the grace gets SIGKILL."""
+
+    signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] = "TERM"
+    grace: Duration = 5.0
+
+    @field_validator("signal", mode="before")
+    @classmethod
+    def _without_prefix(cls, name: Any) -> Any:
+        return name.upper().removeprefix("SIG") if isinstance(name, str) else name
+
+
 class Sweep(Section):
     name: str = Field(min_length=1, max_length=200)
     trainer: str
@@ -117,6 +131,13 @@ class Sweep(Section):
     """Where a command starts. None: in its run's own folder."""
     switches: SwitchForm | dict[str, SwitchForm] | None = None
     """How a command gets params that are true or false: one form for all, or by dotted key."""
+    checkpoints: str | None = Field(None, min_length=1)
+    """A pattern for a command's own checkpoints in its run's folder, such as `logs/**/model_{step}.pt`."""
+    resume: Literal[True] | str | list[str] | None = None
+    """The words that a command gets when it goes on. True: none, as it finds its own state."""
+    stop: Stop | None = None
+    pause: bool | None = None
+    """Whether runs wait at rungs. None: only those of a class with `save` do."""
     iterations: Count = Field(ge=1, le=10**9)
     metric: str | None = Field(None, min_length=1)
     mode: Literal["max", "min"] | None = None
@@ -179,6 +200,33 @@ class Sweep(Section):
         if command is None or isinstance(command, str):
             return command
         raise ValueError('write one line, or a list of words. In a list, quote a placeholder: "{seed}".')
+
+    @field_validator("resume", mode="before")
+    @classmethod
+    def _resume_words(cls, resume: Any) -> Any:
+        if isinstance(resume, bool):
+            return resume or None
+        if not resume:
+            raise ValueError("write the script's own option, as in '--load {checkpoint}', or true.")
+        return cls._words(resume)
+
+    @field_validator("checkpoints")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        path = PurePosixPath(pattern.removeprefix("{folder}/"))
+        if path.is_absolute() or not path.parts or ".." in path.parts or path.parts[0] == "~":
+            raise ValueError(
+                "this is a pattern inside each run's own folder, such as logs/**/model_{step}.pt. "
+                "Have the script save where it starts, or under {folder}."
+            )
+        rest = str(path).replace("{step}", "", 1)
+        if "{" in rest or "}" in rest:
+            raise ValueError("it may hold {step} once, and no other placeholder. Write * for the others.")
+        if any("**" in part and part != "**" for part in path.parts) or path.name == "**":
+            raise ValueError("** stands for any folders, so write it between slashes, as in logs/**/*.pt.")
+        return str(path)
 
     @field_validator("switches", mode="before")
     @classmethod
