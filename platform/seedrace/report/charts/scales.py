@@ -1,11 +1,9 @@
 """From values to positions, and round numbers to mark an axis with."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
-from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,21 +59,38 @@ class Scale:
         return min(self.start, self.end) <= value <= max(self.start, self.end)
 
     def ticks(self, most: int = 6, *, whole: bool = False) -> list[Tick]:
-        # matplotlib is slow to import. Unless told where its settings are, it makes a folder in HOME.
-        with patch.dict(os.environ, MATPLOTLIBRC=os.devnull):
-            from matplotlib import ticker
-
         low, high = sorted((self.start, self.end))
-        locator: ticker.Locator
         if not self.log or high < 5 * low:
-            least = 1 if whole else 3  # To reach this number, matplotlib would use fractions.
-            locator = ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=least)
-        elif high < 100 * low:
-            locator = ticker.LogLocator(subs=[1, 2, 5])
+            candidates = _even_ticks(low, high, most, whole)
         else:
-            locator = ticker.LogLocator(numticks=most)
-        values = [float(value) for value in locator.tick_values(low, high) if value in self]
+            candidates = _log_ticks(low, high, most)
+        values = [value for value in candidates if value in self]
         return [Tick(self(value), label) for value, label in zip(values, labels(values), strict=True)]
+
+
+def _even_ticks(low: float, high: float, most: int, whole: bool) -> list[float]:
+    """The multiples of the smallest round step that cuts the range into at most `most` parts.
+
+    matplotlib's locators are not used, since importing it reads and writes the user's settings.
+    """
+    least = max((high - low) / most, 1 if whole else 0)
+    if not least:
+        return [low]
+    power = math.floor(math.log10(least))
+    digit = next(digit for digit in (1, 2, 5, 10) if digit * 10.0**power >= least * (1 - 1e-9))
+    step = digit * 10.0**power
+    counts = range(math.floor(low / step), math.ceil(high / step) + 1)
+    values = [float(f"{count * digit}e{power}") for count in counts]  # 3 * 0.1 would not be 0.3.
+    has_too_few = not whole and sum(low <= value <= high for value in values) < 3
+    return _even_ticks(low, high, most + 1, whole) if has_too_few else values
+
+
+def _log_ticks(low: float, high: float, most: int) -> list[float]:
+    powers = range(math.ceil(math.log10(low)) - 1, math.floor(math.log10(high)) + 1)
+    if high < 100 * low:
+        return [float(f"{digit}e{power}") for power in powers for digit in (1, 2, 5)]
+    stride = math.ceil((len(powers) - 1) / most)
+    return [float(f"1e{power}") for power in powers if power % stride == 0]
 
 
 def labels(values: Sequence[float]) -> list[str]:
