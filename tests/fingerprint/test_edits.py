@@ -7,11 +7,13 @@ import pytest
 
 import seedrace
 from seedrace.config.loading import load_sweep
+from seedrace.policies.actions import Choice, refuse_edited_code
 from seedrace.storage.journal import read_state
 from seedrace.storage.store import Store
 from seedrace.sweeps.folders import open_record
 from seedrace.sweeps.growing import reuse_runs
 from seedrace.sweeps.planning import plan_sweep
+from tests.support import sweeping
 from tests.support.s3 import stand_in_bucket
 from tests.support.sessions import InProcess
 from tests.support.sweeping import as_json, runs_of
@@ -76,6 +78,40 @@ def test_run_and_extend_refuse_an_edit_until_it_is_undone_or_accepted(edit, tmp_
     InProcess(out, same_code=True, **KEYS).run()
     assert "edited_lazily.py changed" in InProcess(out, **KEYS).run().notes[-1]
     assert [(out / f"code-copy/{each}/edited_lazily.py").read_text() for each in (1, 2)] == ["", "x = 1"]
+
+
+CLASS = """
+class Trainer:
+    def __init__(self, params, run): pass
+    def step(self): return {"return": 1}
+    def save(self, folder): (folder / "state").touch()
+    def load(self, folder): pass
+    def evaluate(self): return {"return": 1}
+"""
+
+
+def test_eval_refuses_edited_code_and_needs_no_training_data(edit, tmp_path, local):
+    base = edit({"edited.py": CLASS, "clips.csv": "1"})
+    keys = KEYS | {"trainer": "edited:Trainer", "params": {"data": "clips.csv"}}
+    seedrace.run(keys, tmp_path / "out", progress=False)
+    (base / "clips.csv").unlink()
+    refuse_edited_code(Choice(Store(tmp_path / "out"), None))
+    edit({"edited.py": CLASS.replace("1", "2")})
+    assert "edited.py changed" in sweeping.seedrace("eval", tmp_path / "out", status=2).stderr
+    assert as_json("eval", tmp_path / "out", "--same-code")["metrics"]["return"]["mean"] == 2
+
+
+@pytest.mark.parametrize(
+    ("addition", "asks"),
+    [
+        ("", False),
+        ("def f():\n import torch.nn", True),
+        ("train.uses_gpu = False\ndef f(): import jax", False),
+    ],
+)
+def test_code_that_could_use_a_gpu_is_asked_about_one(edit, addition, asks):
+    edit({"edited.py": TRAINER + addition})
+    assert planned().may_need_gpu == asks
 
 
 def test_a_moved_project_resumes_its_sweep_in_s3_unless_it_was_edited(edit, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import sys
 import zipfile
@@ -12,6 +13,7 @@ import pytest
 
 import seedrace
 from seedrace.policies.actions import Choice, evaluate, export
+from seedrace.storage.header import read_header
 from seedrace.storage.store import Store
 from tests.support import sweeping
 from tests.support.commands import sweep_with
@@ -123,6 +125,9 @@ def test_no_secret_is_written_or_printed_and_every_one_trains(story):
     assert {"mlflow.db", "report.html", "output.log", "policy.json"} <= {file.name for file in files}
     assert [file for file in files if MARK.encode() in contents(file)] == []
     assert [name for name, text in story.printed.items() if MARK in text] == []
+    salt = read_header(Store(story.written / "out")).salt
+    with_salt = {file.name for file in files if salt.encode() in contents(file)}
+    assert with_salt == {"sweep.json", "sweep-backup.json"} and salt not in "".join(story.printed.values())
     trained_with = (story.written / "best/best.pt").read_text()
     assert trained_with == hashlib.sha256(repr(sorted(LEADERS_SECRETS)).encode()).hexdigest()
     log = (story.written / "out/runs/c01-s0-t0/output.log").read_text()
@@ -201,6 +206,25 @@ def test_only_a_run_with_the_same_secret_is_reused(local, tmp_path):
     )
     assert any("Reused 1 run" in note for note in same.notes)
     assert other.configs[0].score == 10
+
+
+def test_masks_differ_between_sweeps_and_match_in_one_that_resumes_or_grows(tmp_path):
+    """Each process draws a salt of its own, so these are real processes."""
+    (tmp_path / "train.sh").write_text("""echo '{"step": 1, "r": 1}'""")
+    search = {"api_key": {"grid": ["made-up-1", "made-up-2"]}}
+    sweep = sweep_with("sh train.sh {flags}", steps=1, iterations=1, seeds=1, tracking=False, search=search)
+    (tmp_path / "sweep.json").write_text(json.dumps(sweep))
+
+    def run(*options):
+        result = sweeping.as_json("run", "sweep.json", *options, cwd=tmp_path, program=sweeping.LOCAL)
+        return {config["params"]["api_key"] for config in result["configs"]}, " ".join(result["notes"])
+
+    first, _ = run("--out", "first")
+    assert len(first) == 2 and all(re.fullmatch(r"\*{3}\w{8}", mask) for mask in first)
+    assert run("--out", "first")[0] == first
+    assert run("--out", "other")[0].isdisjoint(first)
+    grown, notes = run("--from", "first", "--set", "search.api_key={grid: [made-up-3, made-up-2]}")
+    assert len(grown & first) == 1 and "Reused 1 run" in notes
 
 
 def test_a_folder_from_an_earlier_release_passes_what_it_passed(local, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import typer
 
 from seedrace.cli.output import Folder, Json, output
 from seedrace.cli.results import Uri
+from seedrace.cli.sweeps import SameCode
 from seedrace.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,14 +28,17 @@ ParamOverrides = Annotated[
 
 
 @contextmanager
-def _chosen(folder: str, run: str | None, overrides: list[str] | None) -> Iterator["Choice"]:
+def _chosen(folder: str, run: str | None, overrides: list[str] | None, same_code: bool) -> Iterator["Choice"]:
     """A built-in trainer's libraries are kept out of the terminal. The user's own trainer may print."""
     from seedrace.cli.progress import notices_shown, printing_hidden
+    from seedrace.policies.actions import refuse_edited_code
     from seedrace.policies.choice import Choice
     from seedrace.storage.store import Store
     from seedrace.trainers.registry import BUILT_IN
 
     choice = Choice(Store(folder), run, overrides or ())
+    if not same_code:
+        refuse_edited_code(choice)
     built_in = choice.record.sweep.trainer in BUILT_IN
     with (
         notices_shown(animated=built_in) as choice.listener,
@@ -49,13 +53,14 @@ def eval_(
     sets: Annotated[int, typer.Option(min=1, help="How many fresh sets of episodes each run plays.")] = 3,
     device: Device = "cpu",
     overrides: ParamOverrides = None,
+    same_code: SameCode = False,
     as_json: Json = False,
 ) -> None:
     """Evaluate on fresh seeds: the figure to quote, with an interval."""
     from seedrace.policies.actions import evaluate
 
     with output(as_json) as out:
-        with _chosen(folder, run, overrides) as choice:
+        with _chosen(folder, run, overrides, same_code) as choice:
             evaluation = evaluate(choice, sets, device)
         out.print(evaluation, _evaluation_view(evaluation))
 
@@ -87,6 +92,7 @@ def play(
     episode: Annotated[int, typer.Option(min=0, help="Which episode to film.")] = 0,
     device: Device = "cpu",
     overrides: ParamOverrides = None,
+    same_code: SameCode = False,
     as_json: Json = False,
 ) -> None:
     """Film a policy, or a stored rollout, with no display."""
@@ -102,7 +108,7 @@ def play(
             video = video or Path(f"{Path(folder).stem}-{episode}{suffix}")
             actions.play_rollout(Path(folder), episode, video)
         else:
-            with _chosen(folder, run, overrides) as choice:
+            with _chosen(folder, run, overrides, same_code) as choice:
                 video = video or Path(choice.runs[0].id + suffix)
                 actions.play(choice, episode, video, device)
         out.print({"video": str(video.absolute())}, [f"Wrote {video}"])
@@ -119,14 +125,16 @@ def export(
     uri: Uri = None,
     device: Device = "cpu",
     overrides: ParamOverrides = None,
+    same_code: SameCode = False,
     as_json: Json = False,
 ) -> None:
     """Write a deployable policy, with its params and input layout."""
     from seedrace.policies import actions
+    from seedrace.report.terminal import remarks
     from seedrace.sweeps import mlflow_views
 
     with output(as_json) as out:
-        with _chosen(folder, run, overrides) as choice:
+        with _chosen(folder, run, overrides, same_code) as choice:
             to = to or (choice.store.local or Path()) / "export" / choice.runs[0].id
             description = actions.export(choice, to, device, replace=replace) | {"folder": str(to.absolute())}
         lines = [
@@ -137,7 +145,7 @@ def export(
             lines.append(f"Registered as {description['model']}")
         if choice.result.tasks and choice.config.id == (run or choice.config.id):
             lines.append("Each task has a policy of its own. Name another's run with --run.")
-        out.print(description, lines)
+        out.print(description, [*lines, *remarks(description["warnings"], ())])
 
 
 def leader(

@@ -1,10 +1,10 @@
 """A sweep as it began: its keys, its configs and where it came from. `sweep.json` stores this."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict
 
-from seedrace.config.secrets import lift
+from seedrace.config.secrets import SALT
 from seedrace.config.sweep import Sweep
 
 FORMAT = 3
@@ -33,19 +33,5 @@ class Header(BaseModel):
     commit: str | None = None
     states_words: bool = True
     """False for a sweep that began before a command's paths and switches had to be stated."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _earlier_formats_guessed(cls, data: Any) -> Any:
-        is_earlier = isinstance(data, dict) and data.get("format") in (1, 2)
-        return {"states_words": False, **data} if is_earlier else data
-
-    @model_validator(mode="after")
-    def _as_it_began(self) -> Self:
-        """Such a sweep also stored the secrets that only their names give away."""
-        if not self.states_words:
-            self.sweep = self.sweep.guessing()
-            masked, _ = lift({"command": self.sweep.command, "params": self.configs})
-            self.configs = masked["params"]
-            self.arguments = self.sweep.secrets.conceal(self.arguments)
-        return self
+    salt: str = SALT
+    """Of the sweep's masks. It must not leave the folder. See `config.secrets`."""

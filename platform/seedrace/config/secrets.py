@@ -3,10 +3,14 @@
 A sweep holds a stand-in for each: `{env:NAME}` as the user wrote it, or a mask in place of a secret that was
 written out. So whatever is made from a sweep is safe to store and show. `Secrets` holds the values, in memory
 only, and fills them in when a trainer is built.
+
+A mask ends in a salted hash, so that runs with equal secrets can be matched. The salt is random, and only the
+sweep's header stores it. A report, an export or MLflow therefore gives no way to test a guess.
 """
 
 import hashlib
 import json
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +26,8 @@ SECTIONS = ("command", "resume", "params", "search", "across", "baseline")
 """The keys of a sweep that reach a trainer."""
 SHORT = 8
 """A value of fewer characters may occur in any text by chance."""
+SALT = os.urandom(16).hex()
+"""Of the masks that this process makes. `Secrets.masks_for` gives those of a stored sweep's salt."""
 
 _MASK = r"\*\*\*[0-9a-f]{8}"
 _BARE_MASK = r"\A\*\*\*\Z|(?<=://)\*\*\*(?=@)|(?<=\w=)\*\*\*(?![*\w])"
@@ -48,6 +54,11 @@ class Secrets:
         found = {each: environment.get(variable_name(each)) for each in stand_ins(data) if is_variable(each)}
         return self | Secrets({each: value for each, value in found.items() if value is not None})
 
+    def masks_for(self, salt: str) -> dict[str, str]:
+        """By each mask, the one that its secret has with another salt."""
+        masks = (each for each in self.values if not is_variable(each))
+        return {mask: _mask_of(str(self.values[mask]), salt) for mask in masks}
+
     def missing(self, data: Any) -> list[str]:
         """The stand-ins in `data` that have no value."""
         return [each for each in stand_ins(data) if each not in self.values]
@@ -69,6 +80,18 @@ class Secrets:
         if not self._spellings:
             return data
         return _with_texts(data, lambda text: self._pattern.sub(self._stand_in_for, text))
+
+    def telltales(self, sections: Mapping[str, Any]) -> set[bytes]:
+        """The spellings by which to find in a file the secrets that a run of these `sections` gets.
+
+        A variable counts only if its name, its value or its place is a secret's, since it may be a path.
+        """
+        variables = {variable_name(each): value for each, value in self.values.items() if is_variable(each)}
+        written = [value for each, value in self.values.items() if not is_variable(each)]
+        _, by_name = lift({"params": variables})
+        _, by_place = lift(self.fill(dict(sections)))
+        values = map(str, [*written, *by_name.values.values(), *by_place.values.values()])
+        return {os.fsencode(text) for value in values for text in _spellings(value) if len(text) >= SHORT}
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -119,6 +142,11 @@ def stand_ins(data: Any) -> list[str]:
     return list(dict.fromkeys(each[0] for each in found if not each["escaped"]))
 
 
+def with_masks(data: Any, masks: Mapping[str, str]) -> Any:
+    """`data` with each mask replaced as `masks` says."""
+    return _with_texts(data, lambda text: re.sub(_MASK, lambda found: masks.get(found[0], found[0]), text))
+
+
 def is_variable(stand_in: str) -> bool:
     return not stand_in.startswith(MASK)
 
@@ -149,9 +177,9 @@ def only_secrets_differ(stored: Any, given: Any) -> bool:
 
 
 @cache
-def _mask_of(secret: str) -> str:
-    """Equal secrets have equal masks, so runs can be matched. The hash is slow, as a password's should be."""
-    digest = hashlib.scrypt(secret.encode(errors="replace"), salt=b"seedrace", n=1 << 14, r=8, p=1, dklen=4)
+def _mask_of(secret: str, salt: str) -> str:
+    """The hash is slow, as a password's should be, since whoever can read the sweep folder has the salt."""
+    digest = hashlib.scrypt(secret.encode(errors="replace"), salt=salt.encode(), n=1 << 14, r=8, p=1, dklen=4)
     return MASK + digest.hex()
 
 
@@ -222,7 +250,7 @@ class _Lifter:
         return is_secret(name, value)
 
     def _hide(self, secret: Any) -> str:
-        mask = _mask_of(str(secret))
+        mask = _mask_of(str(secret), SALT)
         self.values[mask] = secret
         return mask
 

@@ -21,7 +21,7 @@ from seedrace.config import racing, units
 from seedrace.config.axis import Axis, identity
 from seedrace.config.keys import leaves, nest
 from seedrace.config.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
-from seedrace.config.secrets import SECTIONS, Secrets, lift
+from seedrace.config.secrets import SECTIONS, Secrets, lift, with_masks
 from seedrace.config.space import Space, axes, draw, parse_space
 from seedrace.config.units import Duration
 
@@ -268,6 +268,12 @@ class Sweep(Section):
         """A copy whose `secrets` can fill each `{env:NAME}` that is set in `environment`."""
         copy = self.model_copy()
         copy._secrets = self._secrets.with_variables(self.model_dump(include=set(SECTIONS)), environment)
+        return copy
+
+    def with_masks(self, masks: Mapping[str, str]) -> Self:
+        """A copy in which each secret has the mask that `masks` gives for its present one."""
+        copy = self.model_copy(update=with_masks(self.model_dump(include=set(SECTIONS)), masks))
+        copy._secrets = Secrets({masks.get(old, old): value for old, value in self._secrets.values.items()})
         return copy
 
     @property

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError
 from seedrace.fingerprint.by_value import ByValue
+from seedrace.fingerprint.imports import imports_in
 from seedrace.fingerprint.sources import Source, find_sources
 from seedrace.storage.store import Store
 from seedrace.trainers.registry import unimportable
@@ -62,6 +63,15 @@ class Code:
     def digests(self) -> dict[str, str]:
         files = {name: source.digest for name, source in sorted(self.sources.items())}
         return files | (self.by_value.digests if self.by_value else {})
+
+    @property
+    def imported_packages(self) -> set[str]:
+        """The top-level names of all that the user's Python code imports."""
+        modules = set(self.by_value.modules if self.by_value else ())
+        for name, source in self.sources.items():
+            if name.endswith(".py") and source.text:
+                modules.update(module for module, _ in imports_in(source.text))
+        return {module.partition(".")[0] for module in modules}
 
     def edited_since(self, stored: Fingerprint) -> list[str]:
         """The stored names whose content differs now, or that are gone."""

@@ -12,6 +12,7 @@ from seedrace.redaction import MASK, hide_secrets
 from seedrace.storage.store import Store
 
 FOLDER = "code-copy"
+MOST_LOOSE_FILES = 100
 
 _SECRET_WORDS = ("key", "token", "secret", "pass", "pwd", "auth", "credential", "login", "://")
 _RANDOM_LENGTH = 20
@@ -25,7 +26,7 @@ _SECRET_STRING = re.compile(
 
 
 def write_copy(store: Store, code: Code, version: int) -> None:
-    """A remote folder gets one archive, because each file there costs a request."""
+    """A remote folder or a large project gets one archive, because each file costs a request or a write."""
     files = {
         name.replace("../", "_up/"): without_secrets(source.text)
         for name, source in code.sources.items()
@@ -36,7 +37,7 @@ def write_copy(store: Store, code: Code, version: int) -> None:
     if not files:
         return
     folder = f"{FOLDER}/{version}"
-    if not store.local:
+    if not store.local or len(files) > MOST_LOOSE_FILES:
         store.write(f"{folder}.zip", _archive(files))
         return
     for inner in {name.rpartition("/")[0] for name in files}:

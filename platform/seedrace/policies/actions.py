@@ -9,15 +9,18 @@ from typing import Any
 
 from seedrace.config.writing import to_yaml
 from seedrace.errors import InputError
+from seedrace.fingerprint import copies
+from seedrace.fingerprint.code import Code, Fingerprint
 from seedrace.policies.choice import Choice, files_path
 from seedrace.policies.export_folder import DESCRIPTIONS, check_folder, move_in
 from seedrace.policies.refining import refined
 from seedrace.race.scores import mean
 from seedrace.race.verdict import interval
-from seedrace.results.formatting import params_text
+from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import RunResult
 from seedrace.scratch import scratch_folder
 from seedrace.storage.runfiles import FILES
+from seedrace.storage.secret_files import find_secrets, remove_secrets, take_note
 from seedrace.trainers.command.copies import remove_unchanged_copies
 from seedrace.trainers.command.logs import EARLIER
 from seedrace.trainers.command.template import with_stated_switches
@@ -25,6 +28,22 @@ from seedrace.trainers.interface import Notice
 from seedrace.trainers.run import clean_metrics
 
 EXPORT_FORMAT = 1
+
+
+def refuse_edited_code(choice: Choice) -> None:
+    """A checkpoint in other code is another policy, so its figures would not be the sweep's."""
+    record, stored = choice.record, Fingerprint.read(choice.store)
+    if stored is None or record.sweep.command or not choice.has_checkpoints:
+        return  # No trainer is built.
+    code = Code.of(record.sweep, record.header.configs, Path(record.header.base))
+    # Data that only training reads may be missing on this machine.
+    edited = [name for name in code.edited_since(stored) if name in code.digests or name.endswith(".py")]
+    if edited:
+        raise InputError(
+            f"{listing(edited)} changed since the sweep trained, so its checkpoints may now act differently. "
+            f"Undo the edit: the code as it was is in {choice.store.address(copies.FOLDER)}. If the edit "
+            "leaves the policy as it was, such as a new export(), add --same-code."
+        )
 
 
 def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
@@ -101,13 +120,15 @@ def export(choice: Choice, folder: Path, device: str = "cpu", *, replace: bool =
         if choice.has_checkpoints:
             with choice.trainer(run, "export", device) as trainer:
                 layout = trainer.export(written)
+            places = find_secrets(written, choice.secrets.telltales({"params": choice.params(run)}))
+            warnings = remove_secrets(written, places, str(run.checkpoint))
         else:
-            _copy_own_files(choice, run.id, written)
+            warnings = _copy_own_files(choice, run.id, written)
         description = _description(choice, run, layout)
         (written / "policy.json").write_text(json.dumps(description, indent=1))
         (written / "sweep.yaml").write_text(to_yaml(choice.long_run(run=run), brief=True), encoding="utf-8")
         move_in(written, folder)
-    return description
+    return description | {"warnings": warnings}
 
 
 def _description(choice: Choice, run: RunResult, layout: Any) -> dict[str, Any]:
@@ -133,8 +154,8 @@ def next_search(choice: Choice) -> str:
     return comments + to_yaml(with_stated_switches(sweep), brief=True)
 
 
-def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
-    """They go under `files/` if one has a name that the export needs for itself."""
+def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> list[str]:
+    """They go under `files/` if one has a name that the export needs for itself. Returns warnings."""
     if choice.overrides:
         raise InputError(f"{run_id} has no checkpoint, so its files are exported as they are. Remove --set.")
     path = files_path(run_id)
@@ -143,6 +164,7 @@ def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
     for name in set(choice.store.names(path)) - {EARLIER}:
         choice.store.download(f"{path}/{name}", own / name)
     remove_unchanged_copies(own)
+    warnings = remove_secrets(own, take_note(own), choice.store.address(path))
     names = {file.name for file in own.iterdir()}
     if not names:
         raise InputError(
@@ -150,3 +172,4 @@ def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> None:
             "which for a function is run.folder."
         )
     own.replace(folder / FILES if names & DESCRIPTIONS else folder)
+    return warnings

@@ -63,7 +63,7 @@ def _parsed(store: Store, data: bytes | None) -> Header | None:
     try:
         stored = json.loads(data or b"")
         refuse_newer_format(store, stored["format"], FORMAT)
-        return Header.model_validate(migrate.header(stored))
+        return migrate.header(stored)
     except (ValueError, KeyError, TypeError):
         return None
 

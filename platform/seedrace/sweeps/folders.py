@@ -64,6 +64,14 @@ def as_it_began(file: SweepFile, store: Store) -> SweepFile:
     return file
 
 
+def masked_as_in(planned: Planned, *stores: Store | None) -> Planned:
+    """With the masks of the first of `stores` that holds a sweep. A grown sweep so shares its source's."""
+    for store in filter(None, stores):
+        if header := find_header(store):
+            return planned.salted(header.salt)
+    return planned
+
+
 def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> SweepState:
     """Resume the sweep in `store`, or start it there. The caller holds the lease."""
     if not find_header(store):
@@ -156,6 +164,7 @@ def _new_header(planned: Planned) -> Header:
         base=str(planned.file.base),
         arguments=planned.file.arguments,
         states_words=not planned.sweep.guesses,
+        salt=planned.salt,
         warnings=planned.warnings,
         notes=planned.notes,
         versions=versions,

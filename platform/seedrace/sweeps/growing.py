@@ -40,7 +40,9 @@ def _place(store: Store) -> Path:
 
 def _holds_another(store: Store, planned: Planned) -> bool:
     header = find_header(store)
-    return header is not None and bool(differences(header.sweep, planned.sweep, ignored=("name",)))
+    if header is None:
+        return False
+    return bool(differences(header.sweep, planned.salted(header.salt).sweep, ignored=("name",)))
 
 
 def reuse_runs(

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
 from seedrace.config import search_warnings
 from seedrace.config.keys import overlap
 from seedrace.config.loading import Source, SweepFile, load_sweep
+from seedrace.config.secrets import SALT, with_masks
 from seedrace.config.sweep import Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError
@@ -19,7 +20,13 @@ from seedrace.redaction import redact
 from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
 from seedrace.sweeps.secrets import concealed_plan, with_secrets
 from seedrace.trainers.interface import Plan, SweepInfo
-from seedrace.trainers.registry import trainer_of, typed_params, with_named_trainer
+from seedrace.trainers.registry import BUILT_IN, trainer_of, typed_params, with_named_trainer
+
+GPU_LIBRARIES = {
+    *("torch", "jax", "tensorflow", "keras", "cupy", "warp", "mujoco_warp", "isaaclab", "genesis", "brax"),
+    *("stable_baselines3", "sb3_contrib", "sbx", "rsl_rl", "skrl", "rl_games", "tianshou", "torchrl"),
+    *("lightning", "pytorch_lightning", "transformers", "lerobot"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,35 @@ class Planned:
     warnings: list[str]
     notes: list[str]
     estimate: dict[str, Any]
-    may_need_gpu: bool = False
+    asks_about_gpu: bool | None = None
+    """None if the trainer does not say whether it may need a GPU."""
+    salt: str = SALT
+    """Of the masks in all of the above."""
 
     @cached_property
     def code(self) -> Code:
         return Code.of(self.sweep, self.configs, self.file.base)
+
+    @property
+    def may_need_gpu(self) -> bool:
+        """A run that is given no GPU sees none, so code that would have used one would crawl in silence."""
+        if self.asks_about_gpu is None:
+            return not GPU_LIBRARIES.isdisjoint(self.code.imported_packages)
+        return self.asks_about_gpu
+
+    def salted(self, salt: str) -> Self:
+        """With the masks that its secrets have in a stored sweep, so that the two can be compared."""
+        masks = self.sweep.secrets.masks_for(salt)
+        arguments = with_masks(self.file.arguments, masks)
+        return replace(
+            self,
+            file=replace(self.file, sweep=self.file.sweep.with_masks(masks), arguments=arguments),
+            sweep=self.sweep.with_masks(masks),
+            configs=with_masks(self.configs, masks),
+            warnings=with_masks(self.warnings, masks),
+            notes=with_masks(self.notes, masks),
+            salt=salt,
+        )
 
     def as_json(self) -> dict[str, Any]:
         document = {
@@ -78,8 +109,14 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
         warnings=[*plan.warnings, *race_warnings(sweep), *search_warnings.warnings(file.sweep, typed=typed)],
         notes=[*plan.notes, *_notes(sweep), *search_warnings.notes(sweep, typed=typed)],
         estimate=race_size(sweep.rules) | plan.estimate,
-        may_need_gpu=plan.may_need_gpu or bool(sweep.command),
+        asks_about_gpu=_asks_about_gpu(trainer, plan, sweep),
     )
+
+
+def _asks_about_gpu(trainer: Any, plan: Plan, sweep: Sweep) -> bool | None:
+    if plan.may_need_gpu or sweep.command:
+        return True
+    return False if sweep.trainer in BUILT_IN or hasattr(trainer, "uses_gpu") else None
 
 
 def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], starting: bool) -> Plan:

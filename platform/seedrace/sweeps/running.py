@@ -21,7 +21,7 @@ from seedrace.storage.lease import Lease, live_holder, request_stop
 from seedrace.storage.store import Store
 from seedrace.sweeps.edits import check_code, watch_for_edits
 from seedrace.sweeps.extension import extension
-from seedrace.sweeps.folders import as_it_began, open_record, store_for, sweep_to_train
+from seedrace.sweeps.folders import as_it_began, masked_as_in, open_record, store_for, sweep_to_train
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import Planned, plan_sweep
 from seedrace.sweeps.session import Ending, Launch, SweepSession
@@ -110,11 +110,12 @@ def run_session(
     planned = plan_sweep(file, starting=True)
     store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
+        planned = masked_as_in(planned, store, None if reuse is None else Store(reuse))
         record = open_record(store, planned, same_code=same_code)
         if reuse is not None:
             reuse_runs(Store(reuse), store, record, planned.code, display.say, same_code=same_code)
         opening = [Reopened(config.index) for config in record.configs if retry_failed and config.out]
-        launch = replace(launch, ask_about_gpu=planned.may_need_gpu and not record.metrics)
+        launch = replace(launch, ask_about_gpu=not record.metrics and planned.may_need_gpu)
         session = SweepSession(sweep_to_train(record, planned), store, record, lease, display, launch)
         return session.run(opening, watch_for_edits(store, planned.code))
 
