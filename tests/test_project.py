@@ -28,7 +28,8 @@ def test_every_example_passes_check(file):
 
 
 def test_init_lists_and_writes_examples_and_overwrites_nothing(tmp_path):
-    assert as_json("init")["examples"].keys() == {file.stem for file in ROOT.glob("tune_configs/*.yaml")}
+    sweep_files = {file.stem for file in ROOT.glob("tune_configs/*.yaml")}
+    assert as_json("init")["examples"].keys() == sweep_files | {"slurm"}
     seedrace("init", "quickstart", cwd=tmp_path)
     written = tmp_path / "quickstart.yaml"
     assert written.read_text() == (ROOT / "tune_configs/quickstart.yaml").read_text()

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from seedrace.results.model import ConfigResult, Ranking, Result, RunResult
     from seedrace.sweeps.planning import check
     from seedrace.sweeps.running import extend, load, run
+    from seedrace.sweeps.steering import Answer, add, drop, stop
 
 __all__ = [
+    "Answer",
     "Clip",
     "ConfigResult",
     "Diverged",
@@ -33,18 +35,22 @@ __all__ = [
     "SeedraceError",
     "SweepInfo",
     "Trainer",
+    "add",
     "check",
     "compare",
+    "drop",
     "extend",
     "load",
     "replay",
     "run",
+    "stop",
 ]
 
 _LAZY = {
     "comparison.comparing": ("compare",),
     "sweeps.planning": ("check",),
     "sweeps.running": ("extend", "load", "run"),
+    "sweeps.steering": ("Answer", "add", "drop", "stop"),
     "execution.replay": ("Replay", "replay"),
     "results.model": ("ConfigResult", "Ranking", "Result", "RunResult"),
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from seedrace.cli import doctor, policies, repair, results, sweeps, trainers
+from seedrace.cli import doctor, policies, repair, results, steering, sweeps, trainers
 from seedrace.cli.output import complain, paths_as_input
 from seedrace.cli.streams import lost_output, open_stream
 from seedrace.errors import InputError, SeedraceError
@@ -14,7 +14,8 @@ from seedrace.scratch import remove_abandoned
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Prepare": (sweeps.init, sweeps.check, doctor.doctor),
-    "Race": (sweeps.run, sweeps.status, sweeps.stop, sweeps.extend, repair.repair),
+    "Race": (sweeps.run, sweeps.extend, repair.repair),
+    "Steer": (steering.status, steering.drop, steering.add, steering.stop),
     "Compare": (results.report, results.ui, results.sync, results.compare),
     "Use": (policies.eval_, policies.play, policies.export, policies.leader, *trainers.COMMANDS),
 }

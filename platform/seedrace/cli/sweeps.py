@@ -1,4 +1,4 @@
-"""The commands that start, watch and stop a sweep."""
+"""The commands that write, check and run a sweep."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from seedrace.cli.output import Folder, Json, Output, output
+from seedrace.cli.steering import print_answer
+from seedrace.errors import SeedraceError
 
 if TYPE_CHECKING:
     from seedrace.sweeps.planning import Planned
@@ -19,7 +21,10 @@ Overrides = Annotated[
 ]
 Address = Annotated[
     str | None,
-    typer.Option(help="A Ray head to join. Default: RAY_ADDRESS, else a private Ray on this machine."),
+    typer.Option(
+        help="A Ray head to join, or slurm for the nodes of this Slurm job. "
+        "Default: RAY_ADDRESS, else a private Ray on this machine."
+    ),
 ]
 SameCode = Annotated[
     bool, typer.Option("--same-code", help="Your edits to the code since the sweep trained change no result.")
@@ -45,7 +50,12 @@ def init(
             out.print({"file": str(file), "to_check": to_check}, [*lines, f"Next: seedrace check {file}"])
         elif example:
             file = write_example(example, Path())
-            out.print({"file": str(file)}, [f"Wrote {file}. Next: seedrace run {file}"])
+            step = (
+                f"edit it, then sbatch {file} SWEEP_FILE"
+                if file.suffix == ".sbatch"
+                else f"seedrace run {file}"
+            )
+            out.print({"file": str(file)}, [f"Wrote {file}. Next: {step}"])
         else:
             listed = {name: description(file) for name, file in examples().items()}
             lines = [f"{name:<{max(map(len, listed))}}  {text}" for name, text in listed.items()]
@@ -124,17 +134,24 @@ def extend(
             metavar="GAP", help="Add fresh seeds until no finalist can be better by this: 0.02 or 10%."
         ),
     ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TOTAL", help="Raise the budget to this, also while the sweep runs.")
+    ] = None,
     address: Address = None,
     same_code: SameCode = False,
     as_json: Json = False,
 ) -> None:
-    """Give the leader and its unbeaten rivals more seeds, and judge again."""
+    """Give the leader and its unbeaten rivals more seeds, or raise the budget, and judge again."""
     from seedrace.sweeps.running import extend_session
-    from seedrace.sweeps.session import Launch
+    from seedrace.sweeps.session import Ending, Launch
 
     with output(as_json) as out:
         launch = Launch(address, out.for_people)
-        _conclude(extend_session(folder, seeds, launch, tolerance, same_code=same_code), out)
+        outcome = extend_session(folder, seeds, launch, tolerance, budget=budget, same_code=same_code)
+        if isinstance(outcome, Ending):
+            _conclude(outcome, out)
+        else:
+            print_answer(outcome, out)
 
 
 def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -> None:
@@ -149,26 +166,19 @@ def _conclude(ending: "Ending", out: Output, *, stop_is_success: bool = False) -
         out.print(result, result_view(result) if result.compute.seconds or result.compute.iterations else ())
     if ending.error:
         raise ending.error
+    if ending.out_of_time:
+        _requeue(ending, out)
     if ending.result.state != "finished" and not (stop_is_success and ending.stop_requested):
         raise typer.Exit(130)
 
 
-def status(folder: Folder, as_json: Json = False) -> None:
-    """Show a sweep's progress, from any terminal or machine."""
-    from seedrace.report.terminal import status_view
-    from seedrace.results.stored import read_status
-    from seedrace.storage.store import Store
+def _requeue(ending: "Ending", out: Output) -> None:
+    from seedrace.cluster import slurm
 
-    with output(as_json) as out:
-        result = read_status(Store(folder))
-        out.print(result, status_view(result))
-
-
-def stop(folder: Folder, as_json: Json = False) -> None:
-    """Checkpoint and stop a running sweep. `run` continues it later."""
-    from seedrace.report.terminal import progress_line
-    from seedrace.sweeps import running
-
-    with output(as_json) as out:
-        result = running.stop(folder, lambda text: print(text, file=out.for_people, flush=True))
-        out.print(result, [progress_line(result)])
+    if not ending.has_advanced:
+        raise SeedraceError(
+            "The job was not requeued: no run ended or saved a checkpoint within its time limit, so the next "
+            "would get no further. Raise --time, or have the runs save checkpoints, and submit it again."
+        )
+    print("The time limit is near, so the job goes back into the queue.", file=out.for_people, flush=True)
+    slurm.requeue()

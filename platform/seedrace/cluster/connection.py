@@ -1,40 +1,30 @@
 """Joining a Ray cluster or starting a private one, and finding out what it has."""
 
 import os
-import secrets
-import signal
 import socket
-import tempfile
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
 import ray
 from ray.tune import TuneError
 
-from seedrace import offline, processes
-from seedrace.cluster import ray_internals
+from seedrace.cluster import private_ray, ray_internals, slurm
 from seedrace.cluster.autoscaler import node_groups
 from seedrace.cluster.gpu import card_sizes
 from seedrace.cluster.resources import NODE_LABEL, Node
 from seedrace.errors import InputError, SeedraceError
 from seedrace.redaction import redact
-from seedrace.scratch import remove_abandoned, scratch_folder
 from seedrace.storage import header
 from seedrace.storage.store import StorageError, Store
 
 HEAD = "node:__internal_head__"
-OBJECT_STORE_BYTES = 256 << 20
-"""Only small messages pass through Ray's object store."""
-LONGEST_SOCKET_FOLDER = 39
-"""A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 64 to its folder's."""
 NODE_PATIENCE_SECONDS = 60
 HEAD_PATIENCE_SECONDS = 40
 """For a fault-tolerant head to return. After 60 s Ray itself would end the driver's process."""
@@ -146,9 +136,9 @@ def _joined(address: str | None) -> Iterator[Cluster]:
         yield Cluster()
         return
     address = address or os.environ.get("RAY_ADDRESS")
-    if not address or address == "local":
-        with _embedded() as cluster:
-            yield cluster
+    if not address or address in ("local", slurm.ADDRESS):
+        with private_ray.head(slurm.other_nodes() if address == slurm.ADDRESS else {}) as user_environment:
+            yield Cluster(embedded=True, user_environment=user_environment)
         return
     _check_address(address)
     cluster = Cluster()
@@ -187,71 +177,3 @@ def _check_address(address: str) -> None:
 def _connect_to(address: str) -> None:
     parts = urlsplit(f"//{address}")
     socket.create_connection((parts.hostname, parts.port or 6379), timeout=10).close()
-
-
-@contextmanager
-def _embedded() -> Iterator[Cluster]:
-    me = psutil.Process()
-    others = set(me.children())
-    parent = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()).absolute()
-    with ExitStack() as stack:
-        with _start_explained(parent):
-            folder = stack.enter_context(_ray_folder(parent))
-            stack.enter_context(_private_settings())
-            stack.callback(lambda: _shut_down(set(me.children()) - others))
-            with offline.variables(offline.ray_head(folder / "home")) as user_environment:
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    configure_logging=False,
-                    object_store_memory=OBJECT_STORE_BYTES,
-                    _temp_dir=str(folder),
-                )
-        yield Cluster(embedded=True, user_environment=user_environment)
-
-
-@contextmanager
-def _ray_folder(parent: Path) -> Iterator[Path]:
-    """For Ray's logs and sockets. If its path is too long for a socket, Ray gets a link to it in /tmp."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(parent) as folder:
-        if len(bytes(folder)) <= LONGEST_SOCKET_FOLDER:
-            yield folder
-            return
-        with scratch_folder(Path("/tmp")) as short:
-            link = short / "ray"
-            link.symlink_to(folder)
-            yield link
-
-
-@contextmanager
-def _start_explained(parent: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        traceback.print_exc()
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise SeedraceError(
-            f"Ray did not start: {cause}. Check that {parent} can be written and has room, or set "
-            "RAY_TMPDIR to a short path that does; ray.log has more."
-        ) from None
-
-
-@contextmanager
-def _private_settings() -> Iterator[None]:
-    settings = {
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # The machine's other users can reach loopback too.
-        "RAY_enable_metrics_collection": "0",
-        "RAY_worker_niceness": "0",  # At Ray's own 15, any other program on a laptop starves the training.
-    }
-    with offline.variables(settings), ray_internals.private_head():
-        yield
-
-
-def _shut_down(roots: set[psutil.Process]) -> None:
-    """`ray.shutdown` returns while agents and busy workers are still going."""
-    started = processes.tree(roots)  # Listed first, since they are orphans once the raylet has gone.
-    ray.shutdown()
-    processes.end(started, signal.SIGKILL, grace=0)
-    remove_abandoned()  # The scratch folders of the workers that were killed.

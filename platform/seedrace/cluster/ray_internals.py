@@ -11,6 +11,8 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.node import Node
+from ray._private.parameter import RayParams
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.air._internal import usage
 from ray.exceptions import RayActorError, RayTaskError
@@ -39,6 +41,14 @@ def private_head() -> Iterator[None]:
             apart = partial(services.ConsolePopen, start_new_session=True)
             stack.enter_context(patch.object(services, "ConsolePopen", apart))
         yield
+
+
+def start_node(head: str, **settings: Any) -> None:
+    """Join the head at that address, on free ports, until this process ends. Call it under `private_head`.
+
+    `ray start` has fixed ports, and refuses to join under the setting that keeps Ray from calling out.
+    """
+    Node(RayParams(gcs_address=head, **settings), head=False, shutdown_at_exit=False, spawn_reaper=True)
 
 
 def node_gpu_ids(count: int) -> list[str]:

@@ -47,7 +47,7 @@ class SweepFile:
 def load_sweep(source: Source, overrides: Iterable[str] = ()) -> SweepFile:
     overrides = list(overrides)
     if isinstance(source, Mapping):
-        document, name, base = _from_mapping(source), "sweep", Path.cwd()
+        document, name, base = document_of(source), "sweep", Path.cwd()
         arguments = []
     else:
         path = Path(source).expanduser()
@@ -143,7 +143,7 @@ def _check_command(sweep: Sweep, document: Document) -> None:
         )
 
 
-def _from_mapping(source: Mapping[str, Any]) -> Document:
+def document_of(source: Mapping[str, Any]) -> Document:
     """Through text, so that a dict and a file mean exactly the same."""
 
     def plain(value: Any) -> Any:

@@ -61,6 +61,8 @@ class Resources(Section):
     """Ray's name for the card, such as A100."""
     labels: dict[str, str] = {}
     """Node labels to match, in Ray's selector syntax."""
+    max_concurrent: Count | None = Field(None, ge=1)
+    """The most runs at once. None: as many as the cluster has room for."""
 
     @model_validator(mode="before")
     @classmethod

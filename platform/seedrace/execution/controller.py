@@ -42,6 +42,14 @@ class Journal(Protocol):
     def flush(self) -> None: ...
 
 
+class Inbox(Protocol):
+    def answers(self) -> Iterator[Event]:
+        """What to journal for the requests that are new. Apply each to the state before taking the next."""
+
+    def clear(self) -> None:
+        """The answers are on disk, so their requests may go."""
+
+
 class Launcher(Protocol):
     def run(self, controller: "Controller") -> None: ...
 
@@ -73,6 +81,7 @@ class Controller:
         interrupts: Interrupts | None = None,
         show_progress: Callable[["Controller"], None] = lambda controller: None,
         watch: CodeWatch | None = None,
+        inbox: Inbox | None = None,
     ) -> None:
         """`sweep` still has its credentials, which the journal's copy has not."""
         self.sweep, self._journal, self.state = sweep, journal, journal.state
@@ -92,11 +101,13 @@ class Controller:
         self._has_trained = False
         self._has_unwritten_decisions = False
         self._flushed_at = -math.inf
+        self._inbox = inbox
+        self._answer_requests()
         self._decide()
 
     @property
     def is_done(self) -> bool:
-        return not self.attempts and (self.stopping or self.race.is_over)
+        return not self.attempts and (self.stopping or self.race.is_over or self._is_drained)
 
     @property
     def is_aborting(self) -> bool:
@@ -106,9 +117,8 @@ class Controller:
     @property
     def has_work(self) -> bool:
         """Whether the race wants a run that has no trial."""
-        return not self.stopping and bool(
-            self._without_trial(self.race.ready_runs()) or self.race.allowance.room()
-        )
+        has_candidates = not self._is_draining and self.race.allowance.room()
+        return not self.stopping and bool(self._without_trial(self.race.ready_runs()) or has_candidates)
 
     def fail(self, error: SeedraceError) -> None:
         """Stop the sweep. The first error is the one that the user sees."""
@@ -122,6 +132,7 @@ class Controller:
         self._code_was_edited()
         if self._interrupts and self._interrupts.stop:
             self.stopping = True
+        self._answer_requests()
         if time.monotonic() - self._flushed_at > self._journal.flush_seconds:
             self._flushed_at = time.monotonic()
             self.flush()
@@ -138,9 +149,11 @@ class Controller:
 
     def next_task(self, trial: str) -> Task | None:
         """Begin `trial` with the run that the race wants most. Started configs come before new ones."""
-        if self.stopping or self._code_was_edited() or len(self.attempts) >= self._retries.limit:
+        if self.stopping or self._code_was_edited() or len(self.attempts) >= self._limit:
             return None
         run = self._without_trial(self.race.ready_runs())
+        if run is None and self._is_draining:
+            return None
         if run is None and (decisions := self.race.new_config()):
             for decision in decisions:
                 self._record_decision(decision)
@@ -196,7 +209,7 @@ class Controller:
         attempt = self.attempts[trial]
         if attempt.signal or self.stopping or self.race.is_over or not self.race.is_ready(attempt.run):
             return False
-        if self._code_was_edited():
+        if self._code_was_edited() or not self._may_train(attempt.run):
             return False
         attempt.released = False
         attempt.clock_origin = math.inf  # Its timeout runs again once it has said that it started.
@@ -213,6 +226,7 @@ class Controller:
 
     def signals(self, *, has_room: bool) -> Iterator[tuple[str, StopSignal]]:
         """The stop signals that are due. A speculative run makes room for one that the race needs."""
+        has_room = has_room and len(self.attempts) < self._limit
         wanted = 0 if has_room or not self.state.rules.ahead else self._workers_wanted()
         ending = self.stopping or self.race.is_over
         for trial, attempt in self.attempts.items():
@@ -220,6 +234,8 @@ class Controller:
                 continue
             if attempt.run.state == "cut" or attempt.is_discarded:
                 attempt.signal = "drop"
+            elif not self._may_train(attempt.run):
+                attempt.signal = "checkpoint"
             elif ending or (wanted > 0 and self.state.is_speculative(attempt.run)):
                 attempt.signal = "checkpoint"
                 wanted -= 1
@@ -251,9 +267,38 @@ class Controller:
             self.fail(self._watch.error())
         return True
 
+    @property
+    def _limit(self) -> float:
+        """How many runs may train at once."""
+        return min(self._retries.limit, self.sweep.resources.max_concurrent or math.inf)
+
+    @property
+    def _is_draining(self) -> bool:
+        return self.state.last_runs is not None
+
+    @property
+    def _is_drained(self) -> bool:
+        return self._is_draining and self._without_trial(self.race.ready_runs()) is None
+
+    def _may_train(self, run: Run) -> bool:
+        return self.state.last_runs is None or run in self.state.last_runs
+
+    def _answer_requests(self) -> None:
+        if not self._inbox or self.stopping:
+            return
+        answered = False
+        for event in self._inbox.answers():
+            self._journal.add(event)
+            answered = True
+        if answered:
+            self._decide()
+            self.flush()
+        if not self.error:
+            self._write(self._inbox.clear)
+
     def _without_trial(self, runs: Iterator[Run]) -> Run | None:
         taken = {attempt.run for attempt in self.attempts.values()}
-        return next((run for run in runs if run not in taken), None)
+        return next((run for run in runs if run not in taken and self._may_train(run)), None)
 
     def _workers_wanted(self) -> int:
         """By ready runs, beyond the workers that have been told to let go."""

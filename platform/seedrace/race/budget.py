@@ -106,8 +106,10 @@ class BudgetAllowance(Allowance):
         stages, runs = self.plan(), rules.start_seeds * rules.tasks
         after_rung = rules.iterations - rules.first_stop
         passed = sum(1 for config in state.configs if config.judged and config.contending)
-        seeds = stages.seeds + stages.fresh + stages.baseline
-        reserve = max(0, stages.places - passed) * runs * after_rung + seeds * rules.tasks * rules.iterations
+        places, seeds = max(0, stages.places - passed), stages.seeds + stages.fresh + stages.baseline
+        if state.searches_again:
+            places, seeds = max(1, places), self._seeds_still_to_give()
+        reserve = places * runs * after_rung + seeds * rules.tasks * rules.iterations
         # Two rounds of seeds follow the rung. A short wall time still gives half of itself to the search.
         rounds = 2 * rules.iterations if seeds else 0
         in_a_row = min(after_rung + rounds, self._total() / state.usage.workers / 2)
@@ -118,7 +120,7 @@ class BudgetAllowance(Allowance):
         if self.state.extended:
             return True
         if seeds and not held_out and rules.baseline is not None:
-            seeds += min(2 * rules.held_out, self.plan().baseline)
+            seeds += min(2 * rules.held_out, self._kept_for_baseline())
         return not self.state.expired and self.affordable(rules.iterations) >= seeds * rules.tasks
 
     def has_run_out(self) -> bool:
@@ -130,9 +132,9 @@ class BudgetAllowance(Allowance):
             return state.usage.seconds >= rules.budget.seconds
         if state.can_pause:  # Every run then stops where the budget has counted on it to.
             return False
-        runs = (run for config in state.open.values() for run in config.runs)
+        runs = (run for config in state.open.values() if not config.added for run in config.runs)
         training = sum(run.state in ALIVE and run.iteration < rules.iterations for run in runs)
-        return training > 0 and state.usage.iterations + training > self._total()
+        return training > 0 and state.paid_iterations + training > self._total()
 
     def iterations_left(self, wanted: float) -> float:
         state = self.state
@@ -150,9 +152,18 @@ class BudgetAllowance(Allowance):
         rules = self.state.rules
         if self.state.extended:
             return []
-        given = sum(config.seeds - rules.start_seeds for config in passed)
-        left = self.affordable(rules.iterations) // rules.tasks - self.plan().fresh - self.plan().baseline
+        given = sum(config.seeds - rules.start_seeds for config in passed if not config.added)
+        left = (
+            self.affordable(rules.iterations) // rules.tasks - self.plan().fresh - self._kept_for_baseline()
+        )
         return schedule(rules, given + max(0, left), len(passed))
+
+    def affords_place(self, config: Config) -> bool:
+        """Whether `config` can be trained from the rung to the end."""
+        rules = self.state.rules
+        kept = self._seeds_still_to_give() if self.state.searches_again else 0
+        runs = self.affordable(rules.iterations - rules.first_stop, kept * rules.tasks * rules.iterations)
+        return config.added or runs >= len(config.runs)
 
     def affordable(self, length: int, reserve: float = 0, in_a_row: float = 0) -> int:
         """How many more stretches of `length` can be trained, besides what has been promised.
@@ -161,9 +172,23 @@ class BudgetAllowance(Allowance):
         """
         usage, owed, time_left = self.state.usage, self._owed(), self._time_left()
         if time_left is None:
-            return max(0, _whole((self._total() - usage.iterations - owed - reserve) / length))
+            return max(0, _whole((self._total() - self.state.paid_iterations - owed - reserve) / length))
         waves = _whole((time_left - max(reserve / usage.workers, in_a_row)) / length)
         return max(0, waves * usage.workers - math.ceil(owed / length))
+
+    def _kept_for_baseline(self) -> int:
+        """In seeds. If the gain was measured before a raise, only a new leader needs any."""
+        state, planned = self.state, self.plan().baseline
+        is_measured = state.searches_again and any(config.held_out for config in state.configs)
+        return min(planned, state.rules.held_out) if is_measured else planned
+
+    def _seeds_still_to_give(self) -> int:
+        """After a raise: the rest of the plan's, or enough for a new config to catch up with the best."""
+        state, stages = self.state, self.plan()
+        paid = (config for config in state.configs if not config.added)
+        given = [config.seeds + config.held_out - state.rules.start_seeds for config in paid]
+        to_catch_up = MIN_SEEDS if state.look else max(given)
+        return max(stages.seeds + stages.fresh + stages.baseline - sum(given), to_catch_up)
 
     def _total(self) -> float:
         """What the whole budget pays for. For wall time this is an estimate, from the pace so far."""
@@ -180,11 +205,11 @@ class BudgetAllowance(Allowance):
         return rules.first_stop if self.state.can_pause or alone else rules.iterations
 
     def _owed(self) -> int:
-        """Promised to runs, and not yet trained."""
+        """Promised to runs, and not yet trained. A config that a person added comes on top of the budget."""
         first, owed = self._first_length(), 0
         for config in self.state.open.values():
             until = self.state.rules.iterations if config.judged else first
-            for run in config.runs:
+            for run in () if config.added else config.runs:
                 if run.iteration < until and run.state in ALIVE:
                     owed += until - run.iteration
         return owed

@@ -39,10 +39,49 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Added:
-    """A config joins a sweep that has begun. It gets the next index."""
+    """A config joins a sweep that has begun. It gets the next index, unless it is an untried candidate."""
 
     params: dict[str, Any]
+    request: str = ""
+    """The name of the file that asked for it, by which a driver knows not to journal it twice."""
     kind: Literal["added"] = "added"
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A person ended a config's runs."""
+
+    config: int
+    request: str = ""
+    kind: Literal["dropped"] = "dropped"
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The budget's new total, as a sweep file would write it."""
+
+    budget: int | float | str
+    request: str = ""
+    kind: Literal["raised"] = "raised"
+
+
+@dataclass(frozen=True)
+class Draining:
+    """`stop --after-runs`: only the runs that are training go on, each to its rung or its end."""
+
+    driver: str
+    """The token of the lease whose holder was asked."""
+    request: str = ""
+    kind: Literal["draining"] = "draining"
+
+
+@dataclass(frozen=True)
+class Declined:
+    """The driver did not do what a request asked."""
+
+    reason: str
+    request: str
+    kind: Literal["declined"] = "declined"
 
 
 @dataclass(frozen=True)
@@ -214,6 +253,8 @@ class Look:
 RunEvent = Started | Reported | Saved | Noted | Released
 Decision = Chosen | Proposed | Judged | Seeded | PutOut | Closed | Expired | Look | HeldOut
 """What the race decides."""
-Request = Added | Extended | Reopened
+Steering = Added | Dropped | Raised | Draining
+"""What the user may ask of a live driver."""
+Request = Steering | Extended | Reopened
 """What the user asks for."""
-Event = Session | RunEvent | Decision | Request
+Event = Session | RunEvent | Decision | Request | Declined

@@ -145,6 +145,10 @@ class Config:
     out: bool = False
     late: bool = False
     """It was added or reopened after the race began, so it may have missed a round of seeds."""
+    added: bool = False
+    """By a person. A budget of runs does not pay for it, so a lack of budget never decides against it."""
+    dropped: bool = False
+    """By a person."""
     is_placeholder: bool = False
     """Its params are a first draw, which an adaptive sampler has yet to replace."""
     fresh_from: int | None = None

@@ -1,10 +1,12 @@
 """A sweep as its events leave it. Nothing but `apply` changes it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from seedrace.config.axis import identity
 from seedrace.config.header import Header
+from seedrace.config.racing import budget_of
 from seedrace.config.rules import Rules
 from seedrace.race import events
 from seedrace.race.runs import ALIVE, Config, Run, Span
@@ -85,12 +87,31 @@ class SweepState:
         """Configs put out since a run last finished. Resuming a failed sweep retries them."""
         self.reopened: set[int] = set()
 
+        self.answers: dict[str, events.Steering | events.Declined] = {}
+        """What was journalled for each request, by the request's name."""
+        self.added: list[Config] = []
+        self.raised_budgets: list[float | str] = []
+        self.searches_again = False
+        """The budget was raised after the search had closed."""
+        self.last_runs: set[Run] | None = None
+        """After `stop --after-runs`, the only runs that may still train."""
+
     @property
     def entered(self) -> list[Config]:
         """The configs in the race: all of them, or under a budget those that it has taken up."""
         if not self.rules.budget:
             return self.configs
         return [config for config in self.configs if config.index not in self.candidates]
+
+    @property
+    def budget(self) -> float | str | None:
+        """As it was written, in the sweep file or by the latest raise."""
+        return self.raised_budgets[-1] if self.raised_budgets else self.sweep.budget
+
+    @property
+    def paid_iterations(self) -> int:
+        """Those that count against a budget of runs."""
+        return self.usage.iterations - sum(run.iteration for config in self.added for run in config.all_runs)
 
     @property
     def started_runs(self) -> list[Run]:
@@ -139,8 +160,8 @@ class SweepState:
             case events.Proposed():
                 config = self.configs[event.config]
                 config.params, config.is_placeholder = _decoded(event.params), False
-            case events.Added():
-                self._enter_late(self._new_config(_decoded(event.params)))
+            case events.Added() | events.Dropped() | events.Raised() | events.Draining() | events.Declined():
+                self._steer(event)
             case events.Chosen():
                 self._take_up(self.configs[event.config])
             case events.Judged():
@@ -162,6 +183,11 @@ class SweepState:
                 self._look(event)
             case events.Extended():
                 self._extend(event)
+
+    def config_with(self, params: dict[str, Any]) -> Config | None:
+        wanted = identity(_decoded(params))
+        known = (config for config in self.configs if not config.is_placeholder)
+        return next((config for config in known if identity(config.params) == wanted), None)
 
     def forget_looks(self) -> None:
         """Every seed counts again, as for a metric that had no part in choosing the finalists."""
@@ -214,9 +240,14 @@ class SweepState:
     def _release(self, run: Run, released: events.Released) -> None:
         if run.state in ALIVE:  # A run that was cut meanwhile stays cut.
             run.state = released.state
+            if run.state == "cut" and self.searches_again:  # The budget was raised as its worker let go.
+                run.state = "pending"
         run.failure = released.failure if run.state == released.state else None
         run.activity = None
         self.held.discard(run)
+        is_at_rest = run.state != "pending" or run.iteration == self.configs[run.config].next_rung
+        if self.last_runs and is_at_rest:
+            self.last_runs.discard(run)
         if released.state == "finished":
             self.out_since_a_finish = []
         self._extend_span(run.spans[-1], released.time)
@@ -238,6 +269,47 @@ class SweepState:
                 if run.state == "running":
                     run.state = "pending"
         self.held.clear()
+        if session.state != "running":  # Only a driver that was killed leaves its successor to drain.
+            self.last_runs = None
+
+    def _steer(self, event: events.Steering | events.Declined) -> None:
+        self.answers[event.request] = event
+        match event:
+            case events.Added():
+                config = self.config_with(event.params) or self._new_config(_decoded(event.params))
+                config.added = True
+                self.added.append(config)
+                self.candidates.pop(config.index, None)
+                self._enter_late(config)
+            case events.Dropped():
+                self._drop(self.configs[event.config])
+            case events.Raised():
+                self._raise_budget(event.budget)
+            case events.Draining():
+                self.last_runs = {run for run in self.held if not self.is_speculative(run)}
+
+    def _drop(self, config: Config) -> None:
+        """It is scored on its finished seeds, or else at the iteration that all its runs have reached."""
+        config.dropped, config.held_out = True, 0
+        config.seeds = _seeds_finished_in_order(config) or config.seeds
+        config.cut_at = min((run.iteration for run in config.runs if run.iteration), default=0)
+        _cut_runs(config)
+        self._take_up(config)
+
+    def _raise_budget(self, budget: float | str) -> None:
+        self.raised_budgets.append(budget)
+        self.rules = replace(self.rules, budget=budget_of(budget))
+        self._ask_again()
+        if not self.closed:
+            return
+        self.closed, self.expired, self.extended, self.searches_again = None, False, False, True
+        for config in self.configs:
+            # It was cut for want of a place or of time, and can go on from its checkpoints.
+            if config.cut and self.can_pause and not config.out and not config.dropped:
+                config.judged = {rung: each for rung, each in config.judged.items() if not each.cut}
+                _uncut(config)
+                self._take_up(config)
+            config.late = config.late or not config.judged
 
     def _new_config(self, params: dict[str, Any]) -> Config:
         index, rules = len(self.configs), self.rules
@@ -265,10 +337,7 @@ class SweepState:
             config.cut_at = judged.rung
             _cut_runs(config)
         elif config.cut:  # A second chance.
-            config.cut_at, config.late = None, True
-            for run in config.all_runs:
-                if run.state == "cut":
-                    run.state = "pending"
+            _uncut(config)
         self._open_or_close(config)
 
     def _seed(self, config: Config, seeds: int, held_out: int = 0) -> None:
@@ -302,22 +371,23 @@ class SweepState:
 
     def _enter_late(self, config: Config) -> None:
         config.late = True
-        if self._has_verdict:
-            self.looks += 1
-            self._has_verdict = False
+        self._ask_again()
         if self.closed and not self.open:
             self.extended = True
         self.starting_order = [*(each for each in self.starting_order if each is not config), config]
         self._open_or_close(config)
+
+    def _ask_again(self) -> None:
+        if self._has_verdict:
+            self.looks += 1
+            self._has_verdict = False
 
     def _expire(self) -> None:
         """Each open config keeps the seeds that it has finished, and is dropped if there are none."""
         self.expired = True
         self.closed = self.closed or events.Closed(0)
         for config in list(self.open.values()):
-            finished = config.finished()
-            unfinished = (seed for seed, runs in enumerate(config.by_seed) if runs not in finished)
-            kept = next(unfinished, config.seeds)
+            kept = _seeds_finished_in_order(config)
             if kept and config.contending:
                 config.seeds, config.held_out = kept, 0
             else:
@@ -359,10 +429,22 @@ class SweepState:
         return [score for runs in seeds if (score := runs[task].score) is not None]
 
 
+def _seeds_finished_in_order(config: Config) -> int:
+    finished = config.finished()
+    return next((seed for seed, runs in enumerate(config.by_seed) if runs not in finished), config.seeds)
+
+
 def _cut_runs(config: Config) -> None:
     for run in config.all_runs:
         if run.state in ALIVE:
             run.state = "cut"
+
+
+def _uncut(config: Config) -> None:
+    config.cut_at, config.late = None, True
+    for run in config.all_runs:
+        if run.state == "cut":
+            run.state = "pending"
 
 
 def _decoded(params: dict[str, Any]) -> dict[str, Any]:

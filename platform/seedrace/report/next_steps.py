@@ -109,7 +109,7 @@ def next_steps(result: Result, arguments: list[str]) -> list[Step]:
     again = f"seedrace run {shlex.join(arguments) or 'FILE'} --out {out}"
     if not is_usable(result):
         if result.state == "finished" and not any(config.state == "out" for config in result.configs):
-            return [Step("Raise the budget, then start again", again.removesuffix(out) + "NEW_DIR"), ui]
+            return [Step("Raise the budget", f"seedrace extend {out} --budget TOTAL"), ui]
         resumable = result.state in ("stopped", "interrupted")
         purpose = "Go on from the checkpoints" if resumable else "Mend the cause, then try again"
         return [Step(purpose, f"{again} --retry-failed" if result.state == "finished" else again), ui]

@@ -84,6 +84,8 @@ def _remarks(ranking: Ranking, config: ConfigResult) -> str:
 def _standing(ranking: Ranking, config: ConfigResult) -> str:
     if config.id == ranking.leader:
         return "leader" if ranking.verdict == "undecided" else ranking.verdict
+    if config.dropped:
+        return "dropped by a person"
     if config.state == "cut":
         return f"dropped at {config.cut_at}" if config.cut_at else "dropped"
     if config.finalist:

@@ -85,6 +85,10 @@ class ConfigResult(BaseModel):
     """95%, over seeds."""
     finalist: bool = False
     cut_at: int | None = None
+    added: bool = False
+    """By a person, with `seedrace add`."""
+    dropped: bool = False
+    """By a person, with `seedrace drop`. Its state is `cut`."""
     trend: Literal["improving", "flat", "worsening"] | None = None
     unlearnt_seeds: int = 0
     """How many of a finalist's seeds failed to learn, if its scores fall in two groups."""
@@ -260,6 +264,8 @@ class Result(Ranking):
     iterations: int
     rungs: list[int]
     compute: Compute
+    budget: int | float | str | None = None
+    """The total, after any raise."""
     mlflow: MlflowLink = MlflowLink()
     error: str | None = None
     waiting: str | None = None

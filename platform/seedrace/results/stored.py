@@ -4,8 +4,9 @@ import json
 from contextlib import suppress
 
 from seedrace.redaction import redact
+from seedrace.results.formatting import plural
 from seedrace.results.model import MlflowLink, Result
-from seedrace.storage import index, lease
+from seedrace.storage import index, lease, requests
 from seedrace.storage.store import HEADER_FILE, Store
 
 STATUS_FILE = "status.json"
@@ -58,6 +59,11 @@ def completed(result: Result, store: Store, *, driven: bool) -> Result:
         result.topics[text] = "MLflow is behind"
     if result.mlflow.warning:
         result.warnings.append(result.mlflow.warning)
+    waiting = [] if driven else requests.names(store)
+    if waiting:
+        result.warnings.append(
+            f"The next `seedrace run` will answer {plural(len(waiting), 'waiting request')}."
+        )
     if result.state == "running" and not driven:
         result.state, result.waiting, result.seconds_left = "interrupted", None, None
         for run in (run for config in result.configs for run in config.runs if run.state == "running"):

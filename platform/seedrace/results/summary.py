@@ -16,6 +16,7 @@ from seedrace.results import warnings
 from seedrace.results.baseline import baseline_result
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
+from seedrace.results.steering import steering_notes
 from seedrace.results.tasks import scale_of
 from seedrace.storage.store import Store
 
@@ -49,7 +50,7 @@ def summarise(record: SweepState, store: Store) -> Result:
         baseline=baseline,
         evidence=evidence,
         warnings=[*dict.fromkeys([*record.header.warnings, *record.warnings]), *found],
-        notes=[*record.header.notes, *noted],
+        notes=[*record.header.notes, *steering_notes(record), *noted],
         topics=found | noted,
         configs=configs,
         effects=race_effects(record, listed, without=record.rules.baseline if is_outside else None),
@@ -65,6 +66,7 @@ def summarise(record: SweepState, store: Store) -> Result:
             grid_iterations=len(configs) * most_seeds * len(record.tasks) * record.sweep.iterations,
             seconds=sum(run.seconds for run in record.started_runs),
         ),
+        budget=record.budget,
         error=redact(record.error) if record.error else None,
     )
 
@@ -88,6 +90,8 @@ def _config(record: SweepState, store: Store, config: Config, finalist: bool) ->
         interval=interval(scores),
         finalist=finalist,
         cut_at=config.cut_at,
+        added=config.added,
+        dropped=config.dropped,
         trend=warnings.trend_of(record, config) if state == "finished" else None,
         unlearnt_seeds=unlearnt_seeds(config.all_scores, _starting_level(record, config)) if finalist else 0,
         seed_scores=scores,

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from seedrace.errors import InputError, SeedraceError
+from seedrace.storage import requests
 from seedrace.storage.store import FolderGone, StorageError, Store
 
 FILE = "lease.json"
@@ -86,8 +87,16 @@ class Lease:
         self._folder: int | None = None
         """A descriptor of a local folder, which follows it if it is moved."""
         self.stop_requested = False
+        self.requests: list[str] = []
+        """The names of those in the folder, at the latest heartbeat."""
+        self.inherited_requests: list[str] = []
+        """Those that came before this driver. Nobody is waiting for their answers."""
         self.loss: SeedraceError | None = None
         """Why the folder is no longer this driver's: it has gone, or another driver has taken it."""
+
+    @property
+    def token(self) -> str:
+        return self._holder.token
 
     @property
     def lost(self) -> bool:
@@ -102,6 +111,7 @@ class Lease:
                 time.sleep(POLL_SECONDS / 2)
                 if (holder := _read(self._store)) and holder.token != self._holder.token:
                     raise self._refusal(holder)
+            self.requests = self.inherited_requests = requests.names(self._store)
             self._stack = stack.pop_all()
         self._heartbeat.start()
         return self
@@ -181,6 +191,7 @@ class Lease:
                 self.stop_requested |= store.read(STOP_FILE) == self._holder.token.encode()
                 if abs(time.time() - self._holder.beat) >= store.write_seconds - POLL_SECONDS / 2:
                     self._renew(store)
+                self.requests = requests.names(store)
             except FolderGone as error:
                 self.loss = error
             except StorageError:

@@ -1,4 +1,4 @@
-"""The sweep files of `tune_configs/`, which a wheel carries inside the package."""
+"""The sweep files of `tune_configs/`, which a wheel carries inside the package, and the sbatch file."""
 
 import re
 from pathlib import Path
@@ -6,17 +6,18 @@ from pathlib import Path
 from seedrace.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parents[1]
+SLURM = _PACKAGE / "cluster" / "seedrace.sbatch"
 
 
 def examples() -> dict[str, Path]:
     installed = _PACKAGE / "tune_configs"
     folder = installed if installed.is_dir() else _PACKAGE.parents[1] / "tune_configs"
-    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"))} | {"slurm": SLURM}
 
 
 def description(example: Path) -> str:
     """Its opening comment's first line."""
-    return example.read_text().partition("\n")[0].lstrip("# ")
+    return example.read_text().removeprefix("#!/bin/bash\n").partition("\n")[0].lstrip("# ")
 
 
 def write_example(name: str, folder: Path) -> Path:
@@ -35,6 +36,8 @@ def write_example(name: str, folder: Path) -> Path:
 
 def _files(example: Path) -> list[Path]:
     """With the scripts and folders beside it that it names."""
+    if example == SLURM:
+        return [example]
     words = set(re.findall(r"\w+", example.read_text()))
     named = [path for path in example.parent.iterdir() if path.suffix in (".py", "") and path.stem in words]
     return [example, *(file for path in named for file in (path, *path.rglob("*")) if file.is_file())]

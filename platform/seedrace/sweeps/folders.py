@@ -34,7 +34,7 @@ from seedrace.sweeps.secrets import renewed_keys
 PACKAGES = ("seedrace", "ray", "mlflow", "torch", "numpy", "mujoco", "gymnasium", "isaaclab", "rsl-rl-lib")
 _OWN_NAMES = (
     *("journal", "runs", "status.json", "mlflow.json", "mlflow", "report.html", "ray.log", "stop"),
-    *("fingerprint.json", "code-copy"),
+    *("fingerprint.json", "code-copy", "requests"),
 )
 _NOT_SET = object()
 
@@ -102,12 +102,14 @@ def _start(store: Store, planned: Planned, notes: Sequence[str] = ()) -> SweepSt
 
 def sweep_to_train(record: SweepState, planned: Planned) -> Sweep:
     """The planned sweep. If its file names no metric, the stored one wins over the trainer's default."""
-    written = planned.file.sweep
-    if written.metric or record.metric == planned.sweep.metric or record.metric not in record.metrics:
-        return planned.sweep
-    return planned.sweep.model_copy(
-        update={"metric": record.metric, "mode": written.mode or record.sweep.mode}
-    )
+    written, sweep = planned.file.sweep, planned.sweep
+    if (
+        sweep.budget in record.raised_budgets
+    ):  # The journal has the raise, so the header keeps the first total.
+        sweep = sweep.model_copy(update={"budget": record.sweep.budget})
+    if written.metric or record.metric == sweep.metric or record.metric not in record.metrics:
+        return sweep
+    return sweep.model_copy(update={"metric": record.metric, "mode": written.mode or record.sweep.mode})
 
 
 def _continues(store: Store, record: SweepState, sweep: Sweep, *, named: bool) -> bool:
@@ -121,6 +123,11 @@ def _continues(store: Store, record: SweepState, sweep: Sweep, *, named: bool) -
         return False
     if changes.keys() <= {"metric", "mode"} and record.metric not in record.metrics:
         return True  # No decision was based on the metric that it replaces.
+    if changes.keys() == {"budget"} and record.budget and sweep.budget:
+        raise InputError(
+            f"{store} has a budget of {record.budget}, and a resume cannot change it. To raise it: "
+            f"seedrace extend {shlex.quote(str(store))} --budget {sweep.budget}"
+        )
     raise InputError(
         f"{store} holds a different sweep:\n"
         + "".join(f"  {key}: {change}\n" for key, change in changes.items())

@@ -1,9 +1,8 @@
-"""Running, extending, stopping and reading sweeps."""
+"""Running, extending and reading sweeps."""
 
 import os
 import sys
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,17 +13,19 @@ from seedrace.race.events import Reopened
 from seedrace.race.state import SweepState
 from seedrace.report.live import Display
 from seedrace.results.model import Result
-from seedrace.results.stored import read_result, read_status
+from seedrace.results.stored import read_result
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import read_state
-from seedrace.storage.lease import Lease, live_holder, request_stop
+from seedrace.storage.lease import Lease
 from seedrace.storage.store import Store
+from seedrace.sweeps import steering
 from seedrace.sweeps.edits import check_code, watch_for_edits
-from seedrace.sweeps.extension import extension
+from seedrace.sweeps.extension import extension, new_total, raising
 from seedrace.sweeps.folders import as_it_began, masked_as_in, open_record, store_for, sweep_to_train
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
 from seedrace.sweeps.planning import Planned, plan_sweep
 from seedrace.sweeps.session import Ending, Launch, SweepSession
+from seedrace.sweeps.steering import Answer
 from seedrace.trainers.registry import with_named_trainer
 
 Out = str | os.PathLike[str]
@@ -61,6 +62,7 @@ def extend(
     seeds: int | None = None,
     *,
     tolerance: float | str | None = None,
+    budget: float | str | None = None,
     address: str | None = None,
     progress: bool = True,
     same_code: bool = False,
@@ -68,9 +70,16 @@ def extend(
     """Bring the leader and its unbeaten rivals up to `seeds` seeds, and judge again.
 
     With a `tolerance`, the finalists get fresh seeds until the answer is settled, up to `seeds` in all.
+    A `budget` is the sweep's new total. If the sweep has not finished, its own driver spends it, and this
+    returns the result so far.
     """
     launch = Launch(address, sys.stderr if progress else None)
-    return _result(extend_session(out, seeds, launch, tolerance, same_code=same_code))
+    outcome = extend_session(out, seeds, launch, tolerance, budget=budget, same_code=same_code)
+    if isinstance(outcome, Ending):
+        return _result(outcome)
+    if progress:
+        print(outcome.message, file=sys.stderr)
+    return load(out)
 
 
 def load(out: Out) -> Result:
@@ -126,18 +135,26 @@ def extend_session(
     launch: Launch,
     tolerance: float | str | None = None,
     *,
+    budget: float | str | None = None,
     same_code: bool = False,
-) -> Ending:
+) -> Ending | Answer:
+    """An Answer if a raised budget was left to another driver."""
     store = Store(out)
     read_header(store)
+    total = None if budget is None else new_total(budget, seeds, tolerance)
+    answer = steering.raise_budget(store, total) if total else None
+    if answer:
+        return answer
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
         record = read_state(store)
-        opening = extension(record, seeds, tolerance)
+        opening = raising(record, total) if total else extension(record, seeds, tolerance)
         watch = None
-        if opening or record.status != "finished":
+        if opening or lease.requests or record.status != "finished":
             code = _plan_again(record).code
             check_code(store, record, code, same_code=same_code)
             watch = watch_for_edits(store, code)
+        elif total:
+            display.say(f"The budget is {total} already.")
         else:
             display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
         return SweepSession(record.sweep, store, record, lease, display, launch).run(opening, watch)
@@ -147,16 +164,3 @@ def _plan_again(record: SweepState) -> Planned:
     """Check inputs before extending: one failed run disqualifies a finalist."""
     stored = load_sweep(record.sweep.model_dump())
     return plan_sweep(replace(stored, sweep=record.sweep, base=Path(record.header.base)), starting=True)
-
-
-def stop(out: Out, say: Callable[[str], None]) -> Result:
-    """Ask the driver to checkpoint and end, and wait until it has."""
-    store = Store(out)
-    read_header(store)
-    holder = live_holder(store)
-    if holder:
-        request_stop(store, holder)
-        say("Waiting for each run to end its iteration and save. `seedrace status` shows which are saving.")
-        while (latest := live_holder(store)) and latest.token == holder.token:
-            time.sleep(0.2)
-    return read_status(store)

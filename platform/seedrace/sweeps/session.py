@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from io import StringIO
 
+from seedrace.cluster import slurm
 from seedrace.config.sweep import Sweep
 from seedrace.errors import SeedraceError
 from seedrace.execution import failures
@@ -16,6 +17,7 @@ from seedrace.execution.interrupts import Interrupts
 from seedrace.fingerprint.watch import CodeEdited, CodeWatch
 from seedrace.race.events import REUSED, Event, Reopened, Session, SweepStatus
 from seedrace.race.race import Race
+from seedrace.race.runs import ALIVE
 from seedrace.race.state import SweepState
 from seedrace.redaction import redact
 from seedrace.report.live import Display, console_on, show
@@ -27,6 +29,7 @@ from seedrace.storage.lease import Lease
 from seedrace.storage.recorder import Recorder
 from seedrace.storage.store import StorageError, Store
 from seedrace.sweeps import launching
+from seedrace.sweeps.inbox import Inbox
 from seedrace.sweeps.launching import Launch
 from seedrace.sweeps.reports import write_html
 from seedrace.tracking.sync_process import SyncProcess
@@ -44,6 +47,10 @@ class Ending:
     """By `seedrace stop`, and not by a signal."""
     shown: Result | None = None
     """The result as it went to the launch's stream, if that was before a wait for MLflow."""
+    out_of_time: bool = False
+    """Nothing but Slurm's warning of the time limit stopped the sweep."""
+    has_advanced: bool = False
+    """The next session will start from further on than this one did."""
 
 
 class SweepSession:
@@ -54,7 +61,8 @@ class SweepSession:
         self._sweep, self._store, self._record = sweep, store, record
         self._recorder = Recorder(store, record)
         self._lease, self._display, self._launch = lease, display, launch
-        self._interrupts = Interrupts(lease)
+        self._interrupts = Interrupts(lease, on_slurm=launch.address == slurm.ADDRESS)
+        self._was_draining = False
         store.gives_up = lambda: self._interrupts.abort
         self._log, self._log_saved = StringIO(), 0
         self._next_update = -math.inf
@@ -63,7 +71,8 @@ class SweepSession:
 
     def run(self, opening: Sequence[Event] = (), watch: CodeWatch | None = None) -> Ending:
         self._watch = watch
-        has_work = self._record.status != "finished" or bool(opening)
+        has_work = self._record.status != "finished" or bool(opening) or bool(self._lease.requests)
+        saved_before = _saved_iterations(self._record)
         with self._mirror(has_work) as sync_process:
             if self._record.status != "finished":
                 self._begin()
@@ -73,8 +82,17 @@ class SweepSession:
             error = self._publish() or error
             if sync_process:
                 self._wait_for_mlflow(sync_process)
-        by_keyboard = signal.SIGINT in self._interrupts.signals
-        return Ending(self._result(), error, by_keyboard, self._lease.stop_requested, self._shown)
+        stop_requested = self._lease.stop_requested or self._was_draining
+        was_only_warned = set(self._interrupts.signals) == {slurm.WARNING} and not stop_requested
+        return Ending(
+            self._result(),
+            error,
+            by_keyboard=signal.SIGINT in self._interrupts.signals,
+            stop_requested=stop_requested,
+            shown=self._shown,
+            out_of_time=was_only_warned and self._record.status == "stopped" and not error,
+            has_advanced=_saved_iterations(self._record) > saved_before,
+        )
 
     def _mirror(self, has_work: bool) -> AbstractContextManager[SyncProcess | None]:
         """The process that keeps MLflow up to date, if there is anything for it to do."""
@@ -123,6 +141,7 @@ class SweepSession:
         record = self._record
         if record.status == "finished":  # An extension that could not begin leaves the verdict as it was.
             return error
+        self._was_draining = record.last_runs is not None
         status: SweepStatus = "finished" if Race(record).is_over else "stopped"
         if status == "finished":
             error = error or failures.of_no_result(record)
@@ -134,10 +153,11 @@ class SweepSession:
     def _drive(self, opening: Sequence[Event]) -> None:
         job = launching.job_for(self._sweep, self._store, self._record.header.base)
         with launching.on_ray(job, self._launch, self._log, self._interrupts) as launcher:
-            if opening:
+            if opening or self._record.status == "finished":
                 self._begin(opening)
+            inbox = Inbox(self._store, self._lease, self._record, self._sweep)
             controller = Controller(
-                self._sweep, self._recorder, self._interrupts, self._progress, self._watch
+                self._sweep, self._recorder, self._interrupts, self._progress, self._watch, inbox
             )
             launcher.run(controller)
         if controller.error:
@@ -150,6 +170,8 @@ class SweepSession:
         cpu = time.thread_time()
         result = summarise(self._record, self._store)
         result.waiting = controller.waiting if controller else None
+        if self._record.last_runs is not None:
+            result.waiting = "Stopping once the runs in training have reached their rung or their end."
         if self._interrupts.stop:
             result.waiting = "Stopping once every run has a checkpoint. Ctrl-C again stops at once."
         if controller and self._record.held and result.compute.iterations:
@@ -178,3 +200,10 @@ class SweepSession:
         except StorageError as error:
             return error
         return None
+
+
+def _saved_iterations(record: SweepState) -> int:
+    """Those that no later session will train again."""
+    ended = sum(run.iteration for run in record.started_runs if run.state not in ALIVE)
+    resumable = (run for run in record.started_runs if run.state in ALIVE and run.checkpoints)
+    return ended + sum(run.checkpoints[-1].iteration for run in resumable)

@@ -18,6 +18,7 @@ from seedrace.redaction import redact
 from seedrace.results import effects
 from seedrace.results.formatting import params_text, value_text
 from seedrace.results.model import ConfigResult, MlflowLink, Result, RunResult
+from seedrace.results.steering import steering_notes
 from seedrace.results.summary import summarise
 from seedrace.storage.header import read_header
 from seedrace.storage.journal import JournalReader
@@ -112,6 +113,9 @@ class Mirror:
         tags = {f"seedrace.version.{name}": version for name, version in header.versions.items()}
         tags |= {"mlflow.source.git.commit": header.commit} if header.commit else {}
         tags |= {"seedrace.state": state, "seedrace.out": result.out}
+        tags |= {"seedrace.budget": str(result.budget)} if result.budget else {}
+        steering = " ".join(steering_notes(self._record))
+        tags |= {"seedrace.steering": steering} if steering else {}
         if final:
             tags |= {"seedrace.verdict": result.verdict, "seedrace.leader": result.leader or ""}
             tags |= {"seedrace.baseline.verdict": result.baseline.verdict} if result.baseline else {}
@@ -163,6 +167,8 @@ class Mirror:
 
         tags = {"seedrace.state": summary.state, "seedrace.finalist": str(summary.finalist).lower()}
         tags |= {"seedrace.baseline": "true"} if config.index == record.rules.baseline else {}
+        tags |= {"seedrace.added": "true"} if config.added else {}
+        tags |= {"seedrace.dropped": "true"} if config.dropped else {}
         if config.cut or record.status == "finished":
             tree.describe(node, {}, {"seedrace.seeds": seeds})
             tree.log(node, list(self._across_seeds(config, summary, spans[-1].end)))

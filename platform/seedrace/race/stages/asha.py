@@ -79,7 +79,7 @@ class Asha(Stage):
         if not any(config.out and config.judged for config in state.configs):
             return
         for config in state.starting_order:
-            if config.cut_at is not None and not config.out:
+            if config.cut_at is not None and not config.out and not config.dropped:
                 then = self._judge(state, config, config.cut_at)
                 now = self._judge(state, config, config.cut_at, hindsight=True)
                 if then and then.cut and now and not now.cut:

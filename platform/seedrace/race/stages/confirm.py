@@ -29,7 +29,8 @@ class Confirm(Stage):
             look = replace(look, configs=look.configs[:2])
         for seeds in range(look.seeds, MIN_SEEDS - 1, -1):  # A budget may pay for a smaller last look.
             added = [seeds - state.configs[index].fresh_seeds for index in look.configs]
-            if min(added) > 0 and allowance.affords(sum(added)):
+            free = sum(seeds - each.fresh_seeds for each in state.added if each.index in look.configs)
+            if min(added) > 0 and allowance.affords(sum(added) - free):
                 yield look if seeds == look.seeds else _look(look.configs, seeds, look.tolerance, seeds)
                 return
 

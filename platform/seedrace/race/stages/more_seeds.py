@@ -30,7 +30,7 @@ class MoreSeeds(Stage):
         # A config that came late missed the rounds. It gets as many seeds as a config that it outscores has.
         for place, config in enumerate(ranked):
             more = [each.seeds for each in ranked[place:] if each.seeds > config.seeds] if config.late else []
-            if more:
+            if more and (config.added or allowance.affords(min(more) - config.seeds)):
                 yield Seeded(config.index, min(more))
                 return
 

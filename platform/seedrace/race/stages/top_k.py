@@ -64,7 +64,7 @@ class TopK(Stage):
             return True
         if not state.can_pause and len(config.runs) > 1:  # Its whole length was promised at its start.
             return True
-        return self.budget.affordable(rules.iterations - rules.first_stop) >= len(config.runs)
+        return self.budget.affords_place(config)
 
 
 class CutTheWaiting(Stage):

@@ -98,6 +98,8 @@ def _dots(result: Result, config: ConfigResult) -> list[Dot]:
 def _group(result: Result, config: ConfigResult) -> str:
     if config.state == "out":
         return "Out, after a run failed or diverged"
+    if config.dropped:
+        return f"Dropped by a person at iteration {config.cut_at:,}, with the scores they had then"
     if config.state == "cut":
         return f"Dropped at iteration {config.cut_at:,}, with the scores they had then"
     if result.state != "finished":
