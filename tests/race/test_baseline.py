@@ -49,6 +49,16 @@ def test_the_luck_that_chose_the_leader_is_no_gain():
     assert (result.leader, result.baseline.gain, result.baseline.verdict) == (1, 0, "not shown")
 
 
+def test_a_leader_that_is_not_shown_to_be_better_is_not_recommended():
+    def lucky(params, seed, share):
+        return seed / 100 + (params["x"] == 1 and seed < 5)
+
+    result, state = race(lucky, search={"x": {"grid": [1]}}, baseline={"x": 0})
+    assert result.explanation[0].startswith("Keep your baseline: c01 is not shown to be better")
+    assert result.explanation[1].startswith("On the earlier seeds c01 (x=1) won")
+    assert "<dt>x</dt><dd>0</dd>" in render_html(result, state)
+
+
 def test_a_baseline_in_the_grid_is_that_config_and_may_lead():
     result, _ = race(noisy, search=GRID, baseline={"x": 6})
     assert (len(result.configs), result.leader, result.baseline.verdict) == (6, "c00", "leads")
@@ -66,7 +76,7 @@ def test_after_extend_the_gain_comes_from_seeds_that_are_still_unused():
     _, state = race(noisy, search={"x": {"grid": [1, 1.001]}}, baseline={"x": 0})
     result = drive(state, noisy, opening=extension(state, 7))
     for config in (result.config(result.leader), result.config("c00")):
-        assert [run.seed for run in config.runs if run.held_out] == [7, 8, 9, 10, 11]
+        assert [run.seed for run in config.runs if run.held_out] == list(range(7, 14))
 
 
 @pytest.mark.parametrize("runs", [2, 3, 5, 8, 12, 16, 25])

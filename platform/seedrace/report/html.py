@@ -37,6 +37,7 @@ def render_html(result: Result, record: SweepState) -> str:
             )
         ),
         leader=result.config(result.leader) if result.leader else None,
+        advised=next_steps.advised(result),
         usable=next_steps.is_usable(result),
         headline=next_steps.headline(result),
         sentences=next_steps.sentences(result),

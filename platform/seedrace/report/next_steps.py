@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from seedrace.results.formatting import listing, number, params_text
-from seedrace.results.model import Result, Rival
+from seedrace.results.model import ConfigResult, Result, Rival
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ def is_usable(result: Result) -> bool:
     return result.state == "finished" and result.leader is not None and result.config(result.leader).finalist
 
 
+def advised(result: Result) -> ConfigResult | None:
+    """The config whose settings head the page."""
+    if result.baseline and result.baseline.is_kept_over_leader:
+        return result.config(result.baseline.id)
+    return result.config(result.leader) if result.leader else None
+
+
 def unbeaten(result: Result) -> list[str]:
     return [rival.id for rival in result.evidence.rivals if not rival.beaten]
 
@@ -72,7 +79,7 @@ def headline(result: Result) -> tuple[str, str]:
         return f"{result.leader} is trained.", "It had no rival."
     if result.baseline and result.baseline.verdict == "better":
         return f"Use {result.leader}.", f"It beats your baseline by {number(result.baseline.gain, 3)}."
-    if result.baseline and result.config(result.baseline.id).state != "out":
+    if result.baseline and result.baseline.gain is not None:
         return "Keep your baseline.", "No config is shown to be better."
     if result.verdict == "good enough":
         return (

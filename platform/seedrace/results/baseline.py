@@ -15,7 +15,9 @@ def baseline_sentence(result: BaselineResult, leader: ConfigResult, baseline: Co
     if baseline.state == "out":
         return f"Your baseline, {baseline.id}, had a run fail or diverge, so there is no gain to measure."
     if result.gain is None:
-        return f"Keep your baseline for now: there were no seeds left to measure {leader.id} against it."
+        return (
+            f"The gain over your baseline is not known: no seeds were left to measure {leader.id} against it."
+        )
     if result.interval is None:
         return f"Keep your baseline for now: one result each cannot show that {leader.id} is better."
     span = " to ".join(number(end, 3) for end in result.interval)

@@ -51,7 +51,7 @@ def explanation(
     by_id = {config.id: config for config in configs}
     return [
         *([baseline_sentence(baseline, leader, by_id[baseline.id])] if baseline else []),
-        *explain(leader, evidence, metric),
+        *explain(leader, evidence, metric, recommend=not (baseline and baseline.is_kept_over_leader)),
         *_identical_seeds(record, ranked),
         *_unlearnt_seeds(configs, ranked),
         *_dropped_while_climbing(record, ranked),
@@ -80,7 +80,7 @@ def _identical_seeds(record: SweepState, ranked: Standings[Config]) -> Iterator[
 
 def _unlearnt_seeds(configs: list[ConfigResult], ranked: Standings[Config]) -> Iterator[str]:
     counts = [
-        f"{result.unlearnt_seeds} of {config.id}'s {config.finished_seeds} seeds"
+        f"{result.unlearnt_seeds} of {config.id}'s {config.finished_seeds + config.held_out} seeds"
         for result, config in zip(configs, ranked.ranking, strict=True)
         if result.unlearnt_seeds
     ]

@@ -135,6 +135,10 @@ class BaselineResult(BaseModel):
     """95%."""
     verdict: Literal["better", "not shown", "worse", "leads"]
 
+    @property
+    def is_kept_over_leader(self) -> bool:
+        return self.gain is not None and self.verdict in ("not shown", "worse")
+
 
 class Ranking(BaseModel):
     """What a sweep and a table of runs made elsewhere have in common."""

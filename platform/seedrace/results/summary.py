@@ -93,17 +93,19 @@ def _config(record: SweepState, store: Store, config: Config, finalist: bool) ->
         added=config.added,
         dropped=config.dropped,
         trend=warnings.trend_of(record, config) if state == "finished" else None,
-        unlearnt_seeds=unlearnt_seeds(config.all_scores, _starting_level(record, config)) if finalist else 0,
+        unlearnt_seeds=_unlearnt_seeds(record, config) if finalist else 0,
         seed_scores=scores,
         task_scores=_task_scores(record, config) if record.sweep.across else [],
     )
 
 
-def _starting_level(record: SweepState, config: Config) -> float:
-    """What a seed that never learns would score: where its curves began, or the sweep's worst score."""
-    worst = min((score for each in record.entered for score in each.all_scores), default=0)
+def _unlearnt_seeds(record: SweepState, config: Config) -> int:
+    """A seed that never learns scores about what its curve began with, or the sweep's worst score."""
+    start = min((score for each in record.entered for score in each.all_scores), default=0)
     firsts = [run.scored.values[0] for run in config.runs if run.scored.values]
-    return min(worst, mean(firsts)) if firsts and config.tasks == 1 else worst
+    if firsts and config.tasks == 1:
+        start = min(start, mean(firsts))
+    return unlearnt_seeds(config.all_scores + config.held_out_scores, start)
 
 
 def _task_scores(record: SweepState, config: Config) -> list[float | None]:

@@ -30,8 +30,8 @@ def evidence_of(verdict: Verdict | None, name: Callable[[int], str], seeds: int,
     )
 
 
-def explain(leader: ConfigResult, evidence: Evidence, metric: str) -> list[str]:
-    """The verdict on a race that is over."""
+def explain(leader: ConfigResult, evidence: Evidence, metric: str, *, recommend: bool = True) -> list[str]:
+    """The verdict on a race that is over. It does not `recommend` a leader over a baseline that is kept."""
     who = f"{leader.id} ({params_text(leader.params)})" if leader.params else leader.id
     seeds = plural(leader.seeds, "seed" if evidence.tolerance is None else "fresh seed")
     score = f"{metric} of {number(leader.score)} over {seeds}"
@@ -40,30 +40,35 @@ def explain(leader: ConfigResult, evidence: Evidence, metric: str) -> list[str]:
         return [f"Undecided: every config had a run fail, and {who} had the fewest."]
     if not evidence.rivals:
         return [f"Undecided: {who} has {score}, and there is no other finalist to compare it with."]
+    choice = "still the best choice" if recommend else "the one to try if you do change"
     tolerance, behind = evidence.tolerance, evidence.most_behind
     if not unbeaten:
         closest = min(evidence.rivals, key=lambda rival: rival.gap)
         test = f"p < {SIGNIFICANCE}" if tolerance is None else "allowing for every look"
         lines = [
-            f"Winner: {who}, with {score}.",
+            f"Winner: {who}, with {score}."
+            if recommend
+            else f"On the earlier seeds {who} won, with {score}.",
             f"It beats every other finalist (Welch's t-test, {test}); "
             f"the closest, {closest.id}, by {number(closest.gap, 3)}.",
         ]
     elif tolerance is not None and behind is not None and behind <= tolerance:
         lines = [
-            f"Use {who}: no finalist is better by more than {number(tolerance)}.",
+            f"Use {who}: no finalist is better by more than {number(tolerance)}."
+            if recommend
+            else f"No finalist is better than {who} by more than {number(tolerance)}.",
             f"It is good enough, with {score}. That is the figure to quote.",
         ]
     elif tolerance is not None:
         lines = [
             f"Undecided: {who} leads with {score}, but a finalist may be better by more than "
             f"{number(tolerance)}, and the seeds that are allowed cannot settle that.",
-            f"{leader.id} is still the best choice{_at_worst(evidence)}.",
+            f"{leader.id} is {choice}{_at_worst(evidence)}.",
         ]
     else:
         lines = [
             f"Undecided: {who} leads with {score}, but the seeds cannot tell it from {listing(unbeaten)}.",
-            f"{leader.id} is still the best choice{_at_worst(evidence)}.",
+            f"{leader.id} is {choice}{_at_worst(evidence)}.",
             *_what_more_seeds_do(leader, evidence),
         ]
     if evidence.missable_failure:

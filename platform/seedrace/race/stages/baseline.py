@@ -22,7 +22,10 @@ class Baseline(Stage):
                 yield Seeded(baseline.index, seeds)
                 return
         lacking = [config for config in (leader, baseline) if not config.held_out]
-        for seeds in range(state.rules.held_out if lacking else 0, 0, -1):
+        wanted = state.rules.held_out
+        if state.extended and not state.look:  # `extend --seeds N` also measures the gain on N.
+            wanted = max(wanted, leader.seeds)
+        for seeds in range(wanted if lacking else 0, 0, -1):
             if allowance.affords(seeds * len(lacking), held_out=True):
                 yield from (HeldOut(config.index, seeds) for config in lacking)
                 return
