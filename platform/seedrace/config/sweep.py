@@ -206,7 +206,7 @@ class Sweep(Section):
     @field_validator("resume", mode="before")
     @classmethod
     def _resume_words(cls, resume: Any) -> Any:
-        if isinstance(resume, bool):
+        if resume is None or isinstance(resume, bool):
             return resume or None
         if not resume:
             raise ValueError("write the script's own option, as in '--load {checkpoint}', or true.")
