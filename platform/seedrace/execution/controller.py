@@ -175,6 +175,7 @@ class Controller:
             checkpoints=run.checkpoints,
             until=self.race.target(run),
             first_value=next(iter(run.curve.iterations), None),
+            was_discarded=run.was_discarded,
         )
 
     def receive(self, trial: str, message: Message) -> None:
@@ -262,6 +263,7 @@ class Controller:
             if not attempt.released and (self._watch.reaches_running_runs or not attempt.has_reported):
                 attempt.released = attempt.is_discarded = True
                 if attempt.started:
+                    self._journal.add(Noted(attempt.run.key, attempt.run.iteration, "discarded", ""))
                     self._journal.add(Released(attempt.run.key, "pending", time.time()))
         if all(attempt.released for attempt in self.attempts.values()) and not self.race.is_over:
             self.fail(self._watch.error())
@@ -406,7 +408,8 @@ class Controller:
     def _warn_of_loss(self, run: Run) -> None:
         kept = run.checkpoints[-1].iteration if run.checkpoints else 0
         if run.state == "pending" and run.iteration > kept:
-            why = "was stopped before it could save" if run.can_pause else "cannot save"
+            can_save = run.can_pause or run.checkpoints or self.sweep.resume
+            why = "was stopped before it could save" if can_save else "cannot save"
             self.warn(
                 f"{run.id} {why}, so iterations {kept + 1} to {run.iteration} were lost "
                 "when the sweep stopped."

@@ -44,6 +44,7 @@ class Task:
     until: int
     first_value: int | None = None
     """The iteration at which the ranking metric was first finite."""
+    was_discarded: bool = False
 
     @property
     def params(self) -> dict[str, Any]:

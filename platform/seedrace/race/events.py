@@ -132,7 +132,7 @@ class Saved:
 class Noted:
     run: RunKey
     iteration: int
-    topic: Literal["status", "warning", "mark", "shared_gpu", "cannot_pause"]
+    topic: Literal["status", "warning", "mark", "shared_gpu", "cannot_pause", "discarded"]
     text: str
     metrics: tuple[str, ...] = ()
     kind: Literal["noted"] = "noted"

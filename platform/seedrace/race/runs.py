@@ -68,7 +68,7 @@ class Run:
     warm_up: Curve = field(default_factory=Curve)
     """Values that the trainer called provisional."""
     can_pause: bool = True
-    """A run with no checkpoints trains on past a rung, and starts again after a crash."""
+    """A run that cannot pause trains on past a rung."""
     first: dict[str, float] = field(default_factory=dict)
     last: dict[str, float] = field(default_factory=dict)
     """Each metric's latest value. Only the ranking metric keeps its curve."""
@@ -82,6 +82,8 @@ class Run:
     shared_gpu: bool = False
     restarts: int = 0
     """How often a run that cannot pause lost its progress."""
+    was_discarded: bool = False
+    """Its last attempt may have read edited code, so what that left in its folder must not be used."""
 
     @property
     def key(self) -> RunKey:
@@ -93,7 +95,7 @@ class Run:
 
     def rewind(self, iteration: int) -> None:
         """Forget whatever came after `iteration`, which will be trained again."""
-        if not self.can_pause and iteration < self.iteration:
+        if not self.can_pause and not self.checkpoints and iteration < self.iteration:
             self.restarts += 1
         self.iteration = iteration
         self.curve.rewind(iteration)

@@ -199,7 +199,7 @@ class SweepState:
         self.usage.iterations += started.iteration - run.iteration
         run.rewind(started.iteration)
         run.spans.append(Span(started.device, started.time, started.time))
-        run.activity = None
+        run.activity, run.was_discarded = None, False
         if run.state in ALIVE:
             run.state = "running"
         self.held.add(run)
@@ -234,6 +234,8 @@ class SweepState:
                 run.shared_gpu = True
             case "cannot_pause":
                 run.can_pause = self.can_pause = False
+            case "discarded":
+                run.was_discarded = True
         if self._with_history and note.topic in ("mark", "warning"):
             run.history.append(note)
 

@@ -204,6 +204,11 @@ class SweepSession:
 
 def _saved_iterations(record: SweepState) -> int:
     """Those that no later session will train again."""
-    ended = sum(run.iteration for run in record.started_runs if run.state not in ALIVE)
-    resumable = (run for run in record.started_runs if run.state in ALIVE and run.checkpoints)
-    return ended + sum(run.checkpoints[-1].iteration for run in resumable)
+    saved = 0
+    for run in record.started_runs:
+        # With `resume: true` a script keeps its own state, which the journal knows nothing of.
+        if run.state not in ALIVE or record.sweep.resume is True:
+            saved += run.iteration
+        elif run.checkpoints:
+            saved += run.checkpoints[-1].iteration
+    return saved
