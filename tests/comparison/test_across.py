@@ -61,7 +61,7 @@ def test_a_change_of_units_or_of_direction_changes_no_decision(compare):
         assert second.aggregates.optimality_gap.value == pytest.approx(first.aggregates.optimality_gap.value)
 
 
-@pytest.mark.parametrize("key", ["task", "env", "Game"])
+@pytest.mark.parametrize("key", ["task", "env", "env_id", "Game"])
 @pytest.mark.parametrize("with_task", [False, True])
 def test_a_param_that_is_named_like_a_task_is_never_a_rival(compare, key, with_task):
     ranking = compare(key=key, across=None, by=["algo", key] if with_task else ["algo"])

@@ -11,7 +11,7 @@ from seedrace.comparison.comparing import compare as compare_sources
 from seedrace.comparison.sources.runs import outcome
 from seedrace.errors import InputError
 from seedrace.loggers.log import Curve
-from seedrace.race.scores import smoothed
+from seedrace.race.scores import mean, window
 
 SLOPES = {"a2c": 10, "td3": 20}
 CURVES = pd.DataFrame(
@@ -139,7 +139,7 @@ def test_a_short_curve_and_grouping_by_step_are_pointed_out(compare):
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=70), st.integers(0, 9), st.integers(0, 2048))
 def test_even_steps_give_the_score_of_a_sweep(values, first, spacing):
     points = [(first + index * spacing, value) for index, value in enumerate(values)]
-    assert outcome(Curve.of(points))["score"] == smoothed(values)
+    assert outcome(Curve.of(points))["score"] == mean(values[-window(len(values)) :])
 
 
 def test_many_early_episodes_do_not_weigh_on_the_score():

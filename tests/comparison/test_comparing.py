@@ -131,11 +131,12 @@ def test_an_mlflow_experiment(tmp_path, monkeypatch):
     run({"lr": 1, "seed": 0}, status="FAILED")
     run({"lr": 3, "seed": 0}, [999], status="FAILED")
     run({"job": "plot"})
+    run({"lr": 3, "seed": 1})  # It has the params of a training, so it is not left out.
 
     ranking = compare(uri=uri, metric="return")
     found = [(config.params, config.state, config.score) for config in ranking.configs]
     assert found == [({"lr": 2}, "finished", 51), ({"lr": 1}, "finished", 26), ({"lr": 3}, "out", None)]
-    assert ranking.verdict == "winner"
+    assert (ranking.verdict, len(ranking.configs[-1].runs)) == ("winner", 2)
     assert ranking.notes[:2] == ["Left out 2 parent runs.", "Left out 1 finished run with no eval/return."]
     with pytest.raises(InputError, match=r"no experiment 'reech'\. Did you mean 'reach'"):
         compare(uri=uri, experiment="reech", metric="return")

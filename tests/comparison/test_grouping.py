@@ -17,7 +17,7 @@ def ranked(extra, seeded=True, by=()):
         Run(f"run{i}", {"lr": i // 3} | extra(i), i % 3 if seeded else None, score=10.0 * (i // 3) + i % 3)
         for i in range(6)
     ]
-    return rank_runs(Runs("runs", runs), by, "return", None, name="runs")
+    return rank_runs(Runs("runs", runs), by, "return", None, name="runs")[0]
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,9 @@ def named_monitors(root, lr, seed, level):
 
 
 def saved_by_a_spreadsheet(root, lr, seed, level):
-    put(root / f"lr={lr}/seed{seed}/progress.csv", f"\ufeffstep;return\r\n1;0,5\r\n2;{level},0\r\n")
+    german = f"\ufeffstep;return\r\n1;0,5\r\n2;{level},0\r\n"
+    titled, old_mac = f"My run,\nstep,return\n1,0\n2,{level}\n", f"step,return\r1,0\r2,{level}\r"
+    put(root / f"lr={lr}/seed{seed}/progress.csv", [german, titled, old_mac][seed])
     return "return"
 
 

@@ -71,3 +71,10 @@ def test_under_a_tolerance_only_the_fresh_seeds_are_read_back(tmp_path):
     leader = read_back(result, tmp_path, ["lr"]).configs[0]
     assert (leader.id, leader.seed_scores) == (result.leader, result.configs[0].seed_scores)
     assert len(leader.seed_scores) == len(leader.runs) - 2
+
+
+def test_a_sweep_that_minimises_is_compared_that_way(tmp_path):
+    result, _ = race(search={"lr": {"grid": [1e-3, 1e-2]}}, seeds=3, asha=False, metric="return", mode="min")
+    (tmp_path / "runs.csv").write_text(runs_csv(result))
+    ranking = compare_runs(tmp_path / "runs.csv", ["lr"], "score", mode=None)
+    assert (ranking.mode, ranking.leader) == ("min", result.leader)

@@ -58,6 +58,8 @@ def test_a_report_on_another_metric_has_its_own_leader_and_page(live):
     assert store.read("report-wear-min.html") and store.read("report.html") is None
     with pytest.raises(InputError, match="Did you mean 'wear'"):
         write_report(store, csv=False, metric="waer")
+    with pytest.raises(InputError, match="--mode max or --mode min"):
+        write_report(store, csv=False, metric="wear")
 
 
 def test_runs_and_curves_are_tables(live):

@@ -56,13 +56,15 @@ def compare(
             ranking = with_baseline(ranking, baseline)
             add_aggregates_and_figures(ranking, Store(result.out), figures_folder)
             return ranking
-    if uri and uri.startswith("sqlite:///") and _studies_in(Path(uri.removeprefix("sqlite:///"))) is not None:
-        paths, uri = [*paths, Path(uri.removeprefix("sqlite:///"))], None
+    database = Path(uri.removeprefix("sqlite:///")) if uri and uri.startswith("sqlite:") else None
+    if database and _studies_in(database) is not None:  # Optuna's storage is written like MLflow's URI.
+        paths, uri = [*paths, database], None
     studies = {path: names for path in paths if (names := _studies_in(path)) is not None}
     paths = [path for path in paths if path not in studies]
     parts = [read_study_runs(path, names, experiment, metric) for path, names in studies.items()]
     if studies:
-        metric, experiment = metric or parts[0].metric, experiment if uri else None
+        metric = metric or parts[0].metric
+        experiment = experiment if uri else None  # It named the study.
     if not metric:
         raise InputError("Name what to rank by, as in --metric return.")
     by = [by] if isinstance(by, str) else list(by)
@@ -103,7 +105,7 @@ def _is_sweep(source: str) -> bool:
 
 def _studies_in(path: Path) -> list[str] | None:
     """None unless it is Optuna's database."""
-    return study_names(path) if path.is_file() and path.suffix.lower() not in (".csv", ".json") else None
+    return study_names(path) if path.is_file() else None
 
 
 def _sweeps(folders: Sequence[str], metric: str | None, mode: Mode | None) -> list[StoredSweep]:

@@ -153,8 +153,19 @@ def _remove_reruns(group: Group, others: Sequence[str], source: str) -> Iterator
         yield lesser
 
 
+def _by_task(runs: Sequence[Run]) -> list[list[Run]]:
+    by_task = defaultdict(list)
+    for run in runs:
+        by_task[repr(run.task)].append(run)
+    return list(by_task.values())
+
+
 def _pooled(groups: dict[str, Group], others: Sequence[str]) -> Iterator[str]:
-    mixed = {config: keys for config, group in groups.items() if (keys := differing(group.runs, others))}
+    """Within a task, since each task may have settings of its own."""
+    mixed = {}
+    for config, group in groups.items():
+        if keys := [key for runs in _by_task(group.runs) for key in differing(runs, others)]:
+            mixed[config] = keys
     if keys := list(dict.fromkeys(key for keys in mixed.values() for key in keys)):
         yield (
             f"Runs that count as seeds of {listing(list(mixed))} differ in {listing(keys)}. "
@@ -163,10 +174,7 @@ def _pooled(groups: dict[str, Group], others: Sequence[str]) -> Iterator[str]:
 
 
 def _short(groups: Sequence[Group]) -> Iterator[str]:
-    by_task = defaultdict(list)
-    for run in (run for group in groups for run in group.runs if run.state == "finished"):
-        by_task[repr(run.task)].append(run)
-    for runs in by_task.values():
+    for runs in _by_task([run for group in groups for run in group.runs if run.state == "finished"]):
         longest = max(run.last_step or 0 for run in runs)
         if short := [
             run.place for run in runs if run.last_step is not None and run.last_step < SHORT * longest
@@ -179,7 +187,7 @@ def _short(groups: Sequence[Group]) -> Iterator[str]:
 
 def _scattered(runs: Sequence[Run], keys: Sequence[str]) -> Iterator[str]:
     """Where nearly every run is its own config, a key that is no param may be keeping seeds apart."""
-    tasks = len({repr(run.task) for run in runs})
+    tasks = len(_by_task(runs))
     if len(runs) < 4 * tasks or len(split(runs, keys)) * tasks < 0.8 * len(runs):
         return
     by_variety = sorted(keys, key=lambda key: len(split(runs, [key])), reverse=True)

@@ -11,8 +11,8 @@ from seedrace.loggers.log import Log
 
 _OF_ONE_START = ("resume", "load_run", "load_checkpoint")
 """These say where a start began, and are no params of the run."""
-_MAY_CHANGE = ("max_iterations", "seed", "run_name", "device", "logger", "log_dir")
-"""A resumed run that differs from its parent only in these is still the same run."""
+_MAY_CHANGE = ("max_iterations", "seed", "run_name", "device", "logger")
+"""A resumed run that differs from its parent only in these, and in its folders, is still the same run."""
 
 
 def is_run(log: Log) -> bool:
@@ -66,7 +66,8 @@ def _parent(log: Log, earlier: Sequence[Log]) -> Log | None:
 
 def _settings(params: dict[str, Any]) -> dict[str, Any]:
     ignored = (*_OF_ONE_START, *_MAY_CHANGE)
-    return {key: value for key, value in params.items() if key.rpartition(".")[2] not in ignored}
+    keys = [key for key in params if key.rpartition(".")[2] not in ignored and not key.endswith("_dir")]
+    return {key: params[key] for key in keys}
 
 
 def _over_env_steps(log: Log) -> Log:

@@ -45,7 +45,12 @@ class Study:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as database:
+    """Even a read-only connection leaves files beside a database in WAL mode, unless it is `immutable`."""
+    at_rest = not Path(f"{file}-wal").exists()
+    with file.open("rb") as stream:
+        in_wal_mode = stream.read(19)[18:] == b"\2"
+    option = "immutable=1" if in_wal_mode and at_rest else "mode=ro"
+    with closing(sqlite3.connect(f"{file.absolute().as_uri()}?{option}", uri=True)) as database:
         yield database
 
 
@@ -54,7 +59,7 @@ def study_names(file: Path) -> list[str] | None:
     try:
         with _opened(file) as database:
             return [name for (name,) in database.execute("SELECT study_name FROM studies")]
-    except sqlite3.DatabaseError:
+    except (sqlite3.DatabaseError, OSError):
         return None
 
 

@@ -16,24 +16,26 @@ PREFIXES = {
     "params.json": "",  # Tune.
     "config.json": "",  # Spinning Up.
     "args.json": "",
+    "args.yml": "",
     "config.yaml": "",  # Dreamer.
+    "config.yml": "",
     "hparams.yaml": "",  # Lightning.
     ".hydra/config.yaml": "",
     "params/agent.yaml": "",  # Isaac Lab.
     "params/env.yaml": "env.",
 }
 """By file, the prefix that its keys get."""
+_OF_RL_ZOO = ("args.yml", "config.yml")
 MAX_BYTES = 4 * 2**20
 
 
 def param_files(folder: Path) -> dict[Path, str]:
     """With each file's prefix. Later files win."""
-    files = {folder / name: prefix for name, prefix in PREFIXES.items()}
     # RL Zoo keeps ALGO/ENV_N/ENV/args.yml, and the hyperparameters in config.yml beside it.
-    zoo = (folder / name for name in _zoo_environments(folder.absolute().name))
-    for each in (folder, *zoo):
-        files |= {each / "args.yml": "", each / "config.yml": ""}
-    return {file: prefix for file, prefix in files.items() if file.is_file()}
+    zoo = {f"{env}/{name}": "" for env in _zoo_environments(folder.absolute().name) for name in _OF_RL_ZOO}
+    entries = {entry.name for entry in folder.iterdir()}
+    listed = {name: prefix for name, prefix in (PREFIXES | zoo).items() if name.partition("/")[0] in entries}
+    return {folder / name: prefix for name, prefix in listed.items() if (folder / name).is_file()}
 
 
 def _zoo_environments(run: str) -> set[str]:

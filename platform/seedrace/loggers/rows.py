@@ -50,7 +50,9 @@ def parse_csv(data: bytes, needed: Callable[[str], bool], delimiter: str = ",") 
     if last and last.count(delimiter.encode()) < len(names) - 1:  # The writer was killed, or is not done.
         body = ended
     chosen = list(dict.fromkeys(filter(needed, names)))
-    rows = Rows(names, resaved=len(names) == 1 or b"\0" in head)
+    # Another delimiter, a title, UTF-16 or old line breaks. Only pandas' index has a column with no name.
+    resaved = len(names) == 1 or "" in names[1:] or b"\0" in head or b"\r" in head.rstrip()
+    rows = Rows(names, resaved=resaved)
     if not body.strip():
         return rows
     try:

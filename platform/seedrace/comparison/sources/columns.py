@@ -22,8 +22,9 @@ _ONLY_A_NUMBER = re.compile(r"\(?(0,\d+|\d{1,3}([, ]\d{3})*[, ]0\d+([, ]\d{3})*)
 _SIZES = re.compile(r"\(?[1-9]\d+(,[1-9]\d+)+\)?")
 _USUAL_PARAMS = re.compile(r"lr|learning rate|gamma|discount|tau|batch size|(gae )?lambda|ent(ropy)? coef")
 _NO_PARAMS = re.compile(
-    r"|unnamed.*|.* id|name|run|trial|rep|repeat|replicate|status|state|done|notes?|comments?|tags|sweep"
-    r"|config|spare|failure|checkpoint.*|iterations.*|seconds|duration|source (name|type)"
+    r"|unnamed.*|(?!env |gym ).* id|name|run|trial|rep|repeat|replicate|status|state|done"
+    r"|notes?|comments?|tags|sweep|config|spare|failure|checkpoint.*|iterations.*|seconds|duration"
+    r"|source (name|type)"
 )
 
 

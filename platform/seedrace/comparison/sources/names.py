@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from seedrace.errors import InputError, suggest
@@ -34,6 +35,7 @@ def unprefixed(name: str) -> str:
     return name.removeprefix(prefix)
 
 
+@lru_cache(maxsize=4096)
 def bare(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unprefixed(name.strip().lower().lstrip("# "))).strip()
 

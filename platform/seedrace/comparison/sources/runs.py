@@ -1,5 +1,6 @@
 """Runs as every source gives them, before they are grouped into configs."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -9,9 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from seedrace.errors import InputError
-from seedrace.loggers.log import Curve
+from seedrace.loggers.log import Curve, Floats
 from seedrace.race.events import RunState
-from seedrace.race.scores import mean
 from seedrace.results.formatting import listing
 
 LARGEST_SCORE = 1e150
@@ -130,14 +130,19 @@ def outcome(curve: Curve | None, state: RunState = "finished", *, whole: bool = 
             return {"state": "diverged"}
         curve = curve[finite]
     if whole or len(curve) == 1:
-        return {"state": state, "score": mean(curve.values.tolist())}
+        return {"state": state, "score": _mean(curve.values)}
     return {"state": state, "score": _score(curve), "last_step": float(curve.steps[-1]), "curve": curve}
 
 
 def _score(curve: Curve) -> float:
-    """The mean over the last 30% of the steps. With even steps, that is the race's `smoothed`."""
+    """The mean over the last 30% of the steps. With even steps, that is a sweep's score."""
     count = len(curve)
     steps = curve.steps if curve.steps[0] < curve.steps[-1] else np.arange(count)  # Or it was logged without.
     # A value stands for the interval that ends at its step, so the axis starts one interval early.
     shares = ((steps - steps[0]) / (steps[-1] - steps[0]) * (count - 1) + 1) / count
-    return mean(curve.values[shares > 0.7 + 1e-9].tolist())
+    return _mean(curve.values[shares > 0.7 + 1e-9])
+
+
+def _mean(values: Floats) -> float:
+    """The race's `mean` to the last bit, without its loop in Python."""
+    return float(values[0]) if (values == values[0]).all() else math.fsum((values / len(values)).tolist())
