@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 MASK = "***"
 
@@ -18,18 +19,27 @@ _QUERY_SECRET = re.compile(rf"(?i)([?&;](?:[\w-]*(?:{_QUERY_WORDS})(?![a-z])[\w-
 _STAND_IN = re.compile(r"\*\*\*[0-9a-f]*|\$?\{(env:)?[\w./+@-]+\}|\$[A-Z_]+")
 """A mask, a placeholder or a shell's variable: it says where a secret goes, and is none itself."""
 
-_NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
-_SETTING = re.compile(rf"""{_NAME}(?:["']?\]? *[=:] *(?![=/])|=(?=/)|(?P<space> +))""")
+_NAME = r"(?<![\w.-])(?P<name>(?P<option>--)?[\w.-]{1,100}+)"
+# Only an option is parted from its value by spaces alone, and its value is not another option.
+_SETTING = re.compile(rf"""{_NAME}(?:["']?\]? *[=:] *(?![=/])|=(?=/)|(?(option) ++(?!--)|(?!)))""")
 _VALUE = re.compile(r""""([^"]*)"|'([^']*)'|(\$?\{[\w:.]+\}|[^\s"',;&{}\[\]()]+)""")
-_ISSUED = re.compile(r"\b(?:(?:hf|gh[opsu])_[A-Za-z0-9]{30,}|sk-[\w-]{32,})|(?<=\bBearer )[\w.~+/=-]{8,}")
+_BY_SHAPE = re.compile(
+    r"\b(?:(?:hf|gh[opsu])_[A-Za-z0-9]{30,}|sk-[\w-]{32,})"  # An issuer's prefix.
+    r"|(?:(?<=\bBearer )|(?<=: Basic )|(?<=: Token ))[\w.~+/=-]{8,}"  # An HTTP header.
+    r"|(?<![^\s='\"])(?!mailto)[\w.-]+:[^\s:@/'\"{}*]{4,}(?=@(?!sha256)\w)"  # user:password@ with no scheme.
+)
+_SHAPE_HINTS = ("hf_", "gh", "sk-", "Bearer ", "Basic ", "Token ", "@")
 
 _PASSWORDS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "authtoken")
 _ISSUERS = {"api", "access", "secret", "private", "account", "auth", "license", "client", "session"}
-_ISSUERS |= {"hf", "hub", "huggingface", "wandb", "comet", "openai", "github", "slack"}
+_ISSUERS |= {"hf", "hub", "huggingface", "wandb", "comet", "neptune", "openai", "github", "slack"}
 """Before `key` or `token`, these make it a secret."""
 _MODEL_WORDS = {"eos", "bos", "pad", "unk", "sep", "cls", "mask", "start", "end", "stop", "special", "per"}
 _MODEL_WORDS |= {"obs", "observation", "state", "action", "reward", "image", "camera", "task", "metric"}
 """Before `key` or `token`, these make it a setting."""
+_HINTS = {"key", "token", "secret", "pw", "pwd", "pass", "pat", "auth", "bearer", "credential", "credentials"}
+"""Anywhere in a name, these make a secret of a value that looks random."""
+_PLAIN_SETTING = re.compile(r"\d+|[a-z]+(_[a-z]+)+")
 
 
 def redact(text: str) -> str:
@@ -37,20 +47,22 @@ def redact(text: str) -> str:
 
     Redact before shortening a text: a URI that has lost its @ is not recognised.
     """
-    return _hide_in_uris(text, lambda secret: MASK) if "://" in text else text
+    return _hide_in_uris(text, lambda secret: MASK)
 
 
 def hide_secrets(text: str, hide: Hide = lambda secret: MASK) -> str:
     """Replaces every secret that can be recognised, as in `API_KEY = "..."` or `--hf-token ...`."""
     text = _hide_settings(_hide_in_uris(text, hide), hide)
-    return _ISSUED.sub(lambda found: hide(found[0]), text)
+    if any(hint in text for hint in _SHAPE_HINTS):  # Many times quicker than the pattern.
+        return _BY_SHAPE.sub(lambda found: hide(found[0]), text)
+    return text
 
 
 def is_secret(name: str, value: str) -> bool:
     """Whether the variable, option or dotted key `name` makes `value` a secret."""
     if value.lower() in ("", "true", "false", "none", "null") or _STAND_IN.fullmatch(value):
         return False
-    if "{env:" in value or value.startswith(("./", "../", "~/", "{folder}")):
+    if "{env:" in value or value.startswith(("./", "../", "~/", "{folder}")) or value.endswith(".pem"):
         return False
     return names_a_secret(name) or _may_be_a_secret(name, value)
 
@@ -63,23 +75,37 @@ def names_a_secret(name: str) -> bool:
     before, last = ["", *words][-2:]
     if last in ("key", "keys", "token"):
         return before in _ISSUERS
-    if last in ("pwd", "pass"):
-        return before in ("db", "mysql", "user", "smtp", "proxy")
+    if last in ("pw", "pwd", "pass"):
+        return before in ("db", "mysql", "redis", "user", "smtp", "proxy")
     in_a_group = not {"secrets", "credentials"}.isdisjoint(name.split(".")[:-1])
     return in_a_group or last.endswith(_PASSWORDS) or words[-3:] == ["access", "key", "id"]
 
 
 def _may_be_a_secret(name: str, value: str) -> bool:
     """A token may also be a model's, and a key a mapping's, so here the value counts too."""
-    before, last = ["", "", *_words(name)][-2:]
+    words = _words(name)
+    before, last = ["", "", *words][-2:]
     if len(value) < 8 or value.startswith(("<", "[")) or before in _MODEL_WORDS or name.startswith("--use"):
         return False
-    if last == "key":
-        looks_random = len(value) >= 20 and value.isalnum() and not value.isalpha()
-        return looks_random or name.isupper()
-    return last == "token" or (last in ("auth", "credentials") and ":" in value)
+    if "webhook" in words:
+        return "://" in value
+    if last in ("auth", "credentials") and ":" in value:
+        return True
+    if last in ("key", "token") and name.isupper():
+        return True
+    if last == "token":
+        return not (before and _PLAIN_SETTING.fullmatch(value))
+    return not _HINTS.isdisjoint(words) and _looks_random(value)
 
 
+def _looks_random(value: str) -> bool:
+    """As a generated key does: a long word of letters and digits, or a shorter one in both cases."""
+    if not value.isalnum() or value.isalpha() or value.isdigit():
+        return False
+    return len(value) >= 20 or (len(value) >= 12 and not value.islower() and not value.isupper())
+
+
+@lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     """Those of snake_case, kebab-case, camelCase and dotted.keys, in lower case and without digits."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
@@ -91,8 +117,6 @@ def _hide_settings(text: str, hide: Hide) -> str:
     for setting in _SETTING.finditer(text):
         name, value = setting["name"], _VALUE.match(text, setting.end())
         if value is None or setting.start() < done:
-            continue
-        if setting["space"] and (not name.startswith("--") or value[0].startswith("--")):
             continue
         start, end = value.span(value.lastindex or 0)
         if is_secret(name, text[start:end]):
@@ -113,7 +137,7 @@ def _hide_in_uris(text: str, hide: Hide) -> str:
             rest = _hide_login(login[0], hide) + rest[login.end() :]
         return f"{scheme}://{_QUERY_SECRET.sub(in_query, rest)}"
 
-    return _URI.sub(in_uri, text)
+    return _URI.sub(in_uri, text) if "://" in text else text
 
 
 def _hide_login(login: str, hide: Hide) -> str:

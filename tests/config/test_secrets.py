@@ -35,6 +35,10 @@ def words(sweep):
         f'--login={{"user": "ana", "password": "{KEY}"}}',
         f"HF_TOKEN={KEY} python train.py",
         f"python train.py --api-key {KEY}",
+        f"Authorization: Basic {KEY}",
+        f"--dsn=ana:{KEY}@host/db",
+        f"SLACK_WEBHOOK_URL=https://host/services/{KEY}",
+        f"REDIS_PASS={KEY}",
     ],
 )
 def test_a_secret_in_a_word_is_not_in_the_sweep_and_is_passed(word):
@@ -55,6 +59,11 @@ def test_a_param_is_a_secret_by_its_name_or_by_its_place_in_the_command():
     ]
 
 
+@pytest.mark.parametrize("name", ["--pw", "--key", "GITHUB_PAT", "HF_TOKEN_READ", "secret_value"])
+def test_a_vague_name_makes_a_secret_only_of_a_value_that_looks_random(name):
+    assert hide_secrets(f"{name}=Zq8madeUp0451xx {name}=proprio_state") == f"{name}=*** {name}=proprio_state"
+
+
 def test_searched_secrets_stay_apart():
     search = {"api_key": {"grid": [f"{KEY}1", f"{KEY}2"]}, "db": {"cases": [{"password": KEY}]}}
     sweep = load_sweep({"command": "go {flags}", "search": search, **KEYS}).sweep
@@ -67,6 +76,7 @@ def test_searched_secrets_stay_apart():
     [
         "obs_key=pixels eos_token=</s> --pad-token x --sort-key name max_tokens=8 tokenizer=gpt2",
         "OBS_KEY=robot0_eye_in_hand camera_key=robot0_eye_in_hand pool_token=mean goal_token=<|a_goal|>",
+        "--goal-token learned_embedding --num-token 100000000 --client-key me.pem image:v1.2.3@sha256:ab",
         "--token-file ./token --use-auth-token train.py --hf-token --seed 1 password=None",
         "abfss://clips@store.example/walk ssh://git@host/repo http://host:5000/a@b",
         "HF_TOKEN={env:HF_TOKEN} db://ana:{env:PW}@host db://{env:LOGIN}@host https://host?token={env:T}",

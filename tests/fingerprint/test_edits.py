@@ -114,6 +114,29 @@ def test_code_that_could_use_a_gpu_is_asked_about_one(edit, addition, asks):
     assert planned().may_need_gpu == asks
 
 
+def test_a_variable_counts_as_code_unless_it_is_a_secret(tmp_path, local, monkeypatch):
+    params = {"data": "{env:DATA}", "db": "db://ana:{env:A}@host", "a": "{env:HF_TOKEN} {env:SLURM_JOB_ID}"}
+    keys, out = KEYS | {"params": params}, tmp_path / "out"
+    monkeypatch.setenv("DATA", "expert")
+    for value in ("made-up-1", "made-up-2"):
+        for name in ("A", "HF_TOKEN", "SLURM_JOB_ID"):
+            monkeypatch.setenv(name, name + value)
+        assert seedrace.run(keys, out, progress=False).state == "finished"
+    monkeypatch.setenv("DATA", "random")
+    for call in (lambda: seedrace.run(keys, out), lambda: seedrace.extend(out, 3)):
+        with pytest.raises(seedrace.InputError, match=r"^\{env:DATA\} changed"):
+            call()
+    grown = seedrace.run(keys, tmp_path / "grown", reuse=out, progress=False)
+    assert any("{env:DATA} changed" in warning for warning in grown.warnings)
+
+
+def test_a_sweep_whose_runs_only_failed_starts_again_on_its_mended_file(edit, tmp_path, local):
+    edit({"edited.py": TRAINER.replace("run.iterations", "2")})
+    assert seedrace.run(KEYS, tmp_path / "out", progress=False).state == "failed"
+    mended = seedrace.run(KEYS | {"iterations": 2}, tmp_path / "out", progress=False)
+    assert scores(mended) == [100, 100, 101, 101] and "when iterations changed" in " ".join(mended.notes)
+
+
 def test_a_moved_project_resumes_its_sweep_in_s3_unless_it_was_edited(edit, tmp_path, monkeypatch):
     keys = {"params": {"data": str(edit({"../data.csv": "1"}).parent / "data.csv")}}
     with stand_in_bucket() as bucket:

@@ -82,16 +82,27 @@ class Secrets:
         return _with_texts(data, lambda text: self._pattern.sub(self._stand_in_for, text))
 
     def telltales(self, sections: Mapping[str, Any]) -> set[bytes]:
-        """The spellings by which to find in a file the secrets that a run of these `sections` gets.
+        """The spellings by which to find in a file the secrets that a run of these `sections` gets."""
+        spellings = (text for value in self._true_secrets(sections) for text in _spellings(value))
+        return {os.fsencode(text) for text in spellings if len(text) >= SHORT}
 
-        A variable counts only if its name, its value or its place is a secret's, since it may be a path.
-        """
+    def settings(self, sections: Mapping[str, Any], salt: str) -> dict[str, str]:
+        """A hash for each variable that is no secret. It may be a path or a rate, which changes results."""
+        variables = {each: value for each, value in self.values.items() if is_variable(each)}
+        secrets = self._true_secrets(sections) if variables else []
+        return {
+            each: _mask_of(value, salt)
+            for each, value in variables.items()
+            if not any(_is_part_of(value, secret) for secret in secrets)
+        }
+
+    def _true_secrets(self, sections: Mapping[str, Any]) -> list[str]:
+        """A variable is one only if its name, its value or its place in `sections` is a secret's."""
         variables = {variable_name(each): value for each, value in self.values.items() if is_variable(each)}
         written = [value for each, value in self.values.items() if not is_variable(each)]
         _, by_name = lift({"params": variables})
         _, by_place = lift(self.fill(dict(sections)))
-        values = map(str, [*written, *by_name.values.values(), *by_place.values.values()])
-        return {os.fsencode(text) for value in values for text in _spellings(value) if len(text) >= SHORT}
+        return [str(value) for value in (*written, *by_name.values.values(), *by_place.values.values())]
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -253,6 +264,11 @@ class _Lifter:
         mask = _mask_of(str(secret), SALT)
         self.values[mask] = secret
         return mask
+
+
+def _is_part_of(value: str, secret: str) -> bool:
+    """A secret may be a variable, the password in a login, or the login in a variable's URI."""
+    return value == secret or value in secret.split(":") or f"{secret}@" in value or f"={secret}" in value
 
 
 def _is_worth_concealing(stand_in: str, value: str) -> bool:

@@ -1,7 +1,7 @@
 """A sweep's code as it is now, and its fingerprint as the sweep folder stores it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,6 +46,8 @@ class Code:
     sources: dict[str, Source]
     """By name."""
     by_value: ByValue | None
+    variables: dict[str, str] = field(default_factory=dict)
+    """A hash for each `{env:NAME}` that holds a setting and no secret."""
 
     @classmethod
     def of(cls, sweep: Sweep, points: list[dict[str, Any]], base: Path) -> Self:
@@ -62,7 +64,7 @@ class Code:
     @property
     def digests(self) -> dict[str, str]:
         files = {name: source.digest for name, source in sorted(self.sources.items())}
-        return files | (self.by_value.digests if self.by_value else {})
+        return files | self.variables | (self.by_value.digests if self.by_value else {})
 
     @property
     def imported_packages(self) -> set[str]:

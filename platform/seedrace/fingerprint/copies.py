@@ -4,7 +4,9 @@ import io
 import re
 import string
 import zipfile
-from pathlib import PurePosixPath
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
 
 from seedrace.fingerprint.code import Code
 from seedrace.fingerprint.sources import CONFIGS, SCRIPTS
@@ -30,7 +32,7 @@ def write_copy(store: Store, code: Code, version: int) -> None:
     files = {
         name.replace("../", "_up/"): without_secrets(source.text)
         for name, source in code.sources.items()
-        if source.text is not None and _may_be_copied(PurePosixPath(name), source.text)
+        if source.text is not None and _may_be_copied(source.path, source.text)
     }
     if code.by_value and code.by_value.sources:
         files["__main__.py"] = without_secrets("\n\n".join(code.by_value.sources))
@@ -57,7 +59,7 @@ def _archive(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _may_be_copied(name: PurePosixPath, text: str) -> bool:
+def _may_be_copied(name: Path, text: str) -> bool:
     """In a script or a config, a secret has a name and can be masked. Another file may be a bare key."""
     if "PRIVATE KEY" in text:
         return False
@@ -65,30 +67,32 @@ def _may_be_copied(name: PurePosixPath, text: str) -> bool:
         return True
     if any(word in name.name.lower() for word in (".env", *_SECRET_WORDS)):
         return False
-    return name.suffix in CONFIGS or (len(text.split()) > 2 and not _suspect_lines(text))
+    return name.suffix in CONFIGS or (len(text.split()) > 2 and not any(_suspect_lines(text)))
 
 
 def without_secrets(text: str) -> bytes:
     """Masks values that have a secret's name, and strings that look random. It errs toward masking."""
     lines = text.split("\n")
-    for number in _suspect_lines(text):
-        line = _SECRET_STRING.sub(rf"\1{MASK}", hide_secrets(lines[number]))
-        lines[number] = _LONG_WORD.sub(_masked_if_random, line)
+    with_names, with_long_words = _suspect_lines(text)
+    for number in with_names | with_long_words:
+        lines[number] = _SECRET_STRING.sub(rf"\1{MASK}", hide_secrets(lines[number]))
+    for number in with_long_words:
+        lines[number] = _LONG_WORD.sub(_masked_if_random, lines[number])
     return "\n".join(lines).encode(errors="surrogateescape")
 
 
-def _suspect_lines(text: str) -> set[int]:
-    """Plain searches pick the few lines to mask. Patterns would take seconds over a large project."""
+def _suspect_lines(text: str) -> tuple[set[int], set[int]]:
+    """The numbers of the lines with a secret's name, and of those with a long word.
+
+    Plain searches pick these few lines, since patterns would take seconds over a large project.
+    """
     data = text.encode(errors="surrogateescape").lower()
-    searches = [(data, word.encode()) for word in _SECRET_WORDS]
-    searches.append((data.translate(_ALPHANUMERIC_TO_A), b"a" * _RANDOM_LENGTH))
-    numbers = set()
-    for haystack, needle in searches:
-        number = 0
-        for before in haystack.split(needle)[:-1]:
-            number += before.count(b"\n")
-            numbers.add(number)
-    return numbers
+    with_names = {number for word in _SECRET_WORDS for number in _lines_with(word.encode(), data)}
+    return with_names, set(_lines_with(b"a" * _RANDOM_LENGTH, data.translate(_ALPHANUMERIC_TO_A)))
+
+
+def _lines_with(word: bytes, data: bytes) -> Iterator[int]:
+    return accumulate(before.count(b"\n") for before in data.split(word)[:-1])
 
 
 def _masked_if_random(word: re.Match[str]) -> str:

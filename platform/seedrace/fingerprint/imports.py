@@ -80,6 +80,9 @@ class Modules:
         self._found: dict[str, list[Path]] = {}
         self._homes: dict[str, list[str]] = {}
         self._editable_folder = cache(_editable_folder)
+        self._path = cache(
+            Path
+        )  # A new Path is slow to make and to hash, and most imports name a known file.
 
     def extend_path(self, folders: Iterable[Path], *, certain: bool) -> None:
         """A script's own folder is certain to be on the path, and so is one that it names."""
@@ -121,9 +124,9 @@ class Modules:
         for part in name.split("."):
             entries = self._listing(folder).get(part, [])
             if part in entries and "__init__" in self._listing(f"{folder}/{part}"):
-                files.append(Path(folder, part, "__init__.py"))
+                files.append(self._path(f"{folder}/{part}/__init__.py"))
             elif modules := [entry for entry in entries if entry != part]:
-                return [*files, Path(folder, modules[0])]
+                return [*files, self._path(f"{folder}/{modules[0]}")]
             elif not entries:
                 break
             folder = f"{folder}/{part}"

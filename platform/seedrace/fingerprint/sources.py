@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -51,8 +52,9 @@ class Source:
 def read_small(path: Path) -> bytes | None:
     """None unless `path` is a readable regular file of at most MAX_BYTES."""
     try:
-        return path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_BYTES else None
-    except OSError:
+        status = path.stat()
+        return path.read_bytes() if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES else None
+    except (OSError, ValueError):  # The latter for a name with a null byte.
         return None
 
 

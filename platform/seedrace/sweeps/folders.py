@@ -78,11 +78,18 @@ def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> S
         return _start(store, planned)
     record = read_state(store)  # Read first, so that a damaged folder is refused unchanged.
     sweep = sweep_to_train(record, planned)
-    if not _continues(store, record, sweep, named="name" in planned.file.document.data):
-        return _start(store, planned)
-    edited = edits.edited_files(store, planned.code)
-    if edited and not same_code and edits.is_being_mended(record):
-        return _start(store, planned, notes=[edits.set_aside(store, edited)] if record.metrics else [])
+    changes = _changes(record, sweep, named="name" in planned.file.document.data)
+    edited = [] if same_code else edits.edited_files(store, planned.code)
+    if (changes or edited) and edits.is_being_mended(record):
+        notes = [edits.set_aside(store, [*changes, *edited])] if record.metrics else []
+        return _start(store, planned, notes)
+    if changes:
+        raise InputError(
+            f"{store} holds a different sweep:\n"
+            + "".join(f"  {key}: {change}\n" for key, change in changes.items())
+            + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change. "
+            + f"To start a new sweep that reuses its runs, give --from {shlex.quote(str(store))}"
+        )
     edits.check_code(store, record, planned.code, same_code=same_code)
     header = record.header
     header.sweep = sweep.model_copy(update={"name": record.sweep.name})
@@ -112,28 +119,13 @@ def sweep_to_train(record: SweepState, planned: Planned) -> Sweep:
     return sweep.model_copy(update={"metric": record.metric, "mode": written.mode or record.sweep.mode})
 
 
-def _continues(store: Store, record: SweepState, sweep: Sweep, *, named: bool) -> bool:
-    """False if the folder holds another sweep that never trained, and so has nothing to lose."""
+def _changes(record: SweepState, sweep: Sweep, *, named: bool) -> dict[str, str]:
+    """The differences from the stored sweep that a resume does not allow."""
     changes = differences(record.sweep, sweep, ignored=() if named else ("name",))
     for key in renewed_keys(record.sweep, sweep):
         changes.pop(key, None)
-    if not changes:
-        return True
-    if not record.metrics:
-        return False
-    if changes.keys() <= {"metric", "mode"} and record.metric not in record.metrics:
-        return True  # No decision was based on the metric that it replaces.
-    if changes.keys() == {"budget"} and record.budget and sweep.budget:
-        raise InputError(
-            f"{store} has a budget of {record.budget}, and a resume cannot change it. To raise it: "
-            f"seedrace extend {shlex.quote(str(store))} --budget {sweep.budget}"
-        )
-    raise InputError(
-        f"{store} holds a different sweep:\n"
-        + "".join(f"  {key}: {change}\n" for key, change in changes.items())
-        + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change. "
-        + f"To start a new sweep that reuses its runs, give --from {shlex.quote(str(store))}"
-    )
+    is_metric_unused = record.metrics and record.metric not in record.metrics  # So nothing was decided on it.
+    return {} if is_metric_unused and changes.keys() <= {"metric", "mode"} else changes
 
 
 def differences(stored: Sweep, given: Sweep, ignored: tuple[str, ...]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from seedrace.config import search_warnings
 from seedrace.config.keys import overlap
 from seedrace.config.loading import Source, SweepFile, load_sweep
-from seedrace.config.secrets import SALT, with_masks
+from seedrace.config.secrets import SALT, SECTIONS, with_masks
 from seedrace.config.sweep import Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError
@@ -27,6 +27,8 @@ GPU_LIBRARIES = {
     *("stable_baselines3", "sb3_contrib", "sbx", "rsl_rl", "skrl", "rl_games", "tianshou", "torchrl"),
     *("lightning", "pytorch_lightning", "transformers", "lerobot"),
 }
+_OF_THE_JOB = ("{env:SLURM_", "{env:TMPDIR}")
+"""These differ each time that a job is queued again, and change no result."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Planned:
 
     @cached_property
     def code(self) -> Code:
-        return Code.of(self.sweep, self.configs, self.file.base)
+        hashes = self.sweep.secrets.settings(self.sweep.model_dump(include=set(SECTIONS)), self.salt)
+        variables = {each: hashed for each, hashed in hashes.items() if not each.startswith(_OF_THE_JOB)}
+        return replace(Code.of(self.sweep, self.configs, self.file.base), variables=variables)
 
     @property
     def may_need_gpu(self) -> bool:

@@ -150,7 +150,7 @@ def extend_session(
         opening = raising(record, total) if total else extension(record, seeds, tolerance)
         watch = None
         if opening or lease.requests or record.status != "finished":
-            code = _plan_again(record).code
+            code = _plan_again(record).salted(record.header.salt).code
             check_code(store, record, code, same_code=same_code)
             watch = watch_for_edits(store, code)
         elif total:
