@@ -34,8 +34,8 @@ def test_seeds_at_a_bound_each_count(mode, best):
 
 def test_a_settled_verdict_says_how_rare_a_failure_it_could_have_missed():
     result, _ = race(lambda params, seed, _: params["x"] + seed / 100, search=GRID, tolerance=0.1)
-    assert result.evidence.missable_failure == pytest.approx(0.2589, abs=1e-4)  # 0.7411 ** 10 is 5%.
-    assert said(result, "fewer than 26% of seeds")
+    assert result.evidence.missable_failure == pytest.approx(0.1810, abs=1e-4)  # 0.8190 ** 15 is 5%.
+    assert said(result, "fewer than 18% of seeds")
 
 
 def test_a_failure_that_one_finalist_has_shown_may_strike_the_others():

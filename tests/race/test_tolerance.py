@@ -21,6 +21,7 @@ def noisy(step):
 
 def test_the_looks_share_five_percent():
     assert (looks(18), looks(13), looks(3)) == ([10, 13, 18], [10, 13], [3])
+    assert (looks(18, finalists=2), looks(30, finalists=2)) == ([15, 18], [15, 20, 30])
     assert (risks(18).significance, risks(18).bound) == pytest.approx((0.005, 0.0125))
 
 

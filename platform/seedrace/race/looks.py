@@ -12,11 +12,14 @@ FALSE_WINNER = 0.015
 """The same for naming a winner among equals. It is lower, since skewed scores err more often than it says."""
 LOOKS = (10, 13, 20, 32, 50, 80, 125, 200, 320, 500, 800)
 """In fresh seeds. An earlier first look would too often miss a failure that strikes one seed in four."""
+PAIR_LOOKS = (15, *LOOKS[2:])
+"""Two finalists have fewer seeds between them in which a failure can show, so each gets more."""
 
 
-def looks(limit: int) -> list[int]:
+def looks(limit: int, finalists: int = FINALISTS) -> list[int]:
     """The last is at `limit`. One just short of it would only take from the others' share of the risk."""
-    return [*(seeds for seeds in LOOKS if 1.2 * seeds <= limit), limit]
+    planned = PAIR_LOOKS if finalists == 2 else LOOKS
+    return [*(seeds for seeds in planned if 1.2 * seeds <= limit), limit]
 
 
 def risks(limit: int) -> Risks:

@@ -59,7 +59,7 @@ def race_notes(rules: Rules) -> Iterator[str]:
     elif rules.asha and 1 < configs <= rules.asha.protect:
         yield f"No config will be dropped: 'protect: {rules.asha.protect}' keeps a sweep this small whole."
     if rules.tolerance and configs > 1:
-        counts = listing([str(seeds) for seeds in looks(rules.seed_limit - len(rules.seeds))], 20)
+        counts = listing([str(seeds) for seeds in looks(rules.seed_limit - len(rules.seeds), configs)], 20)
         yield (
             f"The best {min(FINALISTS, configs)} configs get fresh seeds, and are compared at {counts} of "
             f"them, until the answer is settled{' or the budget is spent' if rules.budget else ''}."

@@ -15,8 +15,6 @@ from seedrace.race.stages.stage import Stage, is_idle
 from seedrace.race.state import SweepState
 from seedrace.race.verdict import Comparison, Verdict, deviation
 
-SUGGESTED_SEEDS = LOOKS[0]
-
 
 class Confirm(Stage):
     """Every sweep has this stage, since `extend --tolerance` can begin the looks of any."""
@@ -72,9 +70,11 @@ def suggestion(state: SweepState, verdict: Verdict) -> tuple[float | None, int]:
         return verdict.behind, 0
     if not verdict.spread or len(finalists := _finalists(state)) < 2:
         return None, 0
+    limit = _limit(state, finalists, None)
+    seeds = looks(limit, len(finalists))[0]
     spreads = [deviation(config.scores) for config in finalists if len(config.scores) > 1]
-    tolerance = settleable(max([verdict.spread, *spreads]), SUGGESTED_SEEDS, _limit(state, finalists, None))
-    return tolerance, len(finalists) * SUGGESTED_SEEDS * state.rules.tasks
+    tolerance = settleable(max([verdict.spread, *spreads]), seeds, limit)
+    return tolerance, len(finalists) * seeds * state.rules.tasks
 
 
 def _limit(state: SweepState, finalists: list[Config], seeds: int | None) -> int:
@@ -89,7 +89,7 @@ def _due(state: SweepState, tolerance: float, limit: int) -> Look | None:
     finalists = _finalists(state)
     if len(finalists) < 2:
         return None
-    first = looks(limit)[0]
+    first = looks(limit, len(finalists))[0]
     most = max(first, *(config.fresh_seeds for config in finalists))
     if new := [config.index for config in finalists if config.fresh_seeds < first]:
         return _look(new, first, tolerance, limit)
@@ -102,7 +102,7 @@ def _due(state: SweepState, tolerance: float, limit: int) -> Look | None:
         return _look(behind, most, tolerance, limit)
     hopeful = all(_may_settle(verdict.rivals[index], tolerance, limit) for index in verdict.unsettled)
     if verdict.unsettled and most < limit and hopeful:
-        seeds = next(seeds for seeds in looks(limit) if seeds > most)
+        seeds = next(seeds for seeds in looks(limit, len(finalists)) if seeds > most)
         return _look(list(dict.fromkeys([ranked.finalists[0].index, *needed])), seeds, tolerance, limit)
     return _look([], most, tolerance, limit)
 
