@@ -9,3 +9,4 @@ search:
   learning_rate: {grid: [3e-5, 3e-4, 3e-3]}
 seeds: 3
 asha: false                       # three configs are too few to cut any
+resources: {gpu: 0}               # so small a network is quicker on the CPU

@@ -104,8 +104,9 @@ def test_eval_refuses_edited_code_and_needs_no_training_data(edit, tmp_path, loc
 @pytest.mark.parametrize(
     ("addition", "asks"),
     [
-        ("", False),
-        ("def f():\n import torch.nn", True),
+        ("def f(): import torch", False),
+        ("def f(): torch.cuda.is_available()", True),
+        ("def f(): import jax.numpy", True),
         ("train.uses_gpu = False\ndef f(): import jax", False),
     ],
 )

@@ -16,6 +16,9 @@ from seedrace.storage.store import Store
 from seedrace.trainers.registry import unimportable
 
 FILE = "fingerprint.json"
+_GPU_LIBRARIES = {"jax", "brax", "tensorflow", "keras", "cupy", "warp", "genesis", "isaaclab", "lerobot"}
+_GPU_LIBRARIES |= {"stable_baselines3", "sb3_contrib", "sbx", "skrl", "lightning", "pytorch_lightning"}
+"""These take a GPU unasked, where they see one. torch does not."""
 
 
 class Fingerprint(BaseModel):
@@ -67,13 +70,14 @@ class Code:
         return files | self.variables | (self.by_value.digests if self.by_value else {})
 
     @property
-    def imported_packages(self) -> set[str]:
-        """The top-level names of all that the user's Python code imports."""
-        modules = set(self.by_value.modules if self.by_value else ())
-        for name, source in self.sources.items():
-            if name.endswith(".py") and source.text:
-                modules.update(module for module, _ in imports_in(source.text))
-        return {module.partition(".")[0] for module in modules}
+    def looks_for_a_gpu(self) -> bool:
+        """Whether the user's Python code picks its own device, and does not just take `run.device`."""
+        texts = [each.text or "" for name, each in self.sources.items() if name.endswith(".py")]
+        texts += self.by_value.sources if self.by_value else []
+        modules = {module for text in texts for module, _ in imports_in(text)}
+        modules |= self.by_value.modules if self.by_value else set()
+        packages = {module.partition(".")[0] for module in modules}
+        return bool(packages & _GPU_LIBRARIES) or any("cuda" in text for text in texts)
 
     def edited_since(self, stored: Fingerprint) -> list[str]:
         """The stored names whose content differs now, or that are gone."""

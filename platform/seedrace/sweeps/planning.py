@@ -22,11 +22,6 @@ from seedrace.sweeps.secrets import concealed_plan, with_secrets
 from seedrace.trainers.interface import Plan, SweepInfo
 from seedrace.trainers.registry import BUILT_IN, trainer_of, typed_params, with_named_trainer
 
-GPU_LIBRARIES = {
-    *("torch", "jax", "tensorflow", "keras", "cupy", "warp", "mujoco_warp", "isaaclab", "genesis", "brax"),
-    *("stable_baselines3", "sb3_contrib", "sbx", "rsl_rl", "skrl", "rl_games", "tianshou", "torchrl"),
-    *("lightning", "pytorch_lightning", "transformers", "lerobot"),
-}
 _OF_THE_JOB = ("{env:SLURM_", "{env:TMPDIR}")
 """These differ each time that a job is queued again, and change no result."""
 
@@ -55,7 +50,7 @@ class Planned:
     def may_need_gpu(self) -> bool:
         """A run that is given no GPU sees none, so code that would have used one would crawl in silence."""
         if self.asks_about_gpu is None:
-            return not GPU_LIBRARIES.isdisjoint(self.code.imported_packages)
+            return self.code.looks_for_a_gpu
         return self.asks_about_gpu
 
     def salted(self, salt: str) -> Self:
