@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from seedrace.errors import SeedraceError
 
 TOLERANCE = 1e-4
+OPSET = 18
+"""As rsl_rl writes it. A robot's older ONNX Runtime may refuse torch's default, which is newer."""
 
 
 def export_onnx(
@@ -34,6 +36,7 @@ def export_onnx(
             input_names=list(inputs),
             output_names=[output],
             dynamic_shapes=(batched,) if inspect.getfullargspec(module.forward).varargs else batched,
+            opset_version=OPSET,
             verbose=False,
         )
     assert program is not None

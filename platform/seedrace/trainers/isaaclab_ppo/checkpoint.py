@@ -8,6 +8,7 @@ import torch
 
 from seedrace.errors import SeedraceError, refuse_newer_format
 from seedrace.trainers.isaaclab_ppo.curriculum import Progress
+from seedrace.trainers.isaaclab_ppo.joint_order import Names, names_in_checkpoint
 
 if TYPE_CHECKING:
     from seedrace.trainers.isaaclab_ppo.learner import Learner
@@ -18,14 +19,14 @@ UNREADABLE = (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueErro
 """What torch raises for a file that is not a checkpoint."""
 
 
-def write(folder: Path, learner: "Learner", progress: Progress) -> None:
+def write(folder: Path, learner: "Learner", progress: Progress, names: Names) -> None:
     infos = {"seedrace_format": FORMAT, "curriculum": progress, "learning_rate": learner.configured_rate}
     # Through a Python file, a full disk raises OSError. rsl_rl's `iter` is the last index, counted from 0.
     with (folder / FILE).open("wb") as file:
-        torch.save(learner.alg.save() | {"iter": learner.iterations_done - 1, "infos": infos}, file)
+        torch.save(learner.alg.save() | {"iter": learner.iterations_done - 1, "infos": infos | names}, file)
 
 
-def read(folder: Path, learner: "Learner") -> Progress:
+def read(folder: Path, learner: "Learner") -> tuple[Progress, Names]:
     """Load the networks, normalisers, optimisers and iteration into `learner`."""
     path = folder / FILE
     try:
@@ -40,4 +41,4 @@ def read(folder: Path, learner: "Learner") -> Progress:
         learner.restore(saved, infos.get("learning_rate"), progress["steps"])
     except (KeyError, RuntimeError, ValueError) as error:
         raise SeedraceError(f"{path} was trained with another task or network: {error}") from error
-    return progress
+    return progress, names_in_checkpoint(infos)

@@ -9,7 +9,7 @@ import torch
 from tensordict import TensorDict
 
 from seedrace.trainers.isaaclab_ppo.simulation import Simulation
-from seedrace.trainers.onnx_export import checked_difference, export_onnx, open_onnx, spans
+from seedrace.trainers.onnx_export import OPSET, checked_difference, export_onnx, open_onnx, spans
 
 _PROBES = 4
 
@@ -55,7 +55,7 @@ def _single_onnx(policy: Any, observations: TensorDict, expected: torch.Tensor, 
     module = policy.as_onnx(verbose=False).eval()
     zeros = module.get_dummy_inputs()
     names = {"input_names": module.input_names, "output_names": module.output_names}
-    torch.onnx.export(module, zeros, path, external_data=False, verbose=False, **names)
+    torch.onnx.export(module, zeros, path, opset_version=OPSET, external_data=False, verbose=False, **names)
     session = open_onnx(path)
     memory, actions = [tensor.numpy() for tensor in zeros[1:] if policy.is_recurrent], []
     for n in range(_PROBES):

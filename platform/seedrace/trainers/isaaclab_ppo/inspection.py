@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,15 @@ from pydantic import BaseModel
 
 from seedrace.errors import InputError, ParamError
 from seedrace.scratch import scratch_folder
-from seedrace.trainers.isaaclab_ppo import networks
+from seedrace.trainers.isaaclab_ppo import joint_order, networks
 from seedrace.trainers.isaaclab_ppo.assets import Assets, require_reachable
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
 from seedrace.trainers.isaaclab_ppo.params import IsaacLabPpoParams
 from seedrace.trainers.isaaclab_ppo.success import Success, measure_of_success
 from seedrace.trainers.isaaclab_ppo.task import Task, settings
 
-_read_weights = lru_cache(maxsize=1)(networks.read_weights)
+_read_policy = lru_cache(maxsize=1)(networks.read_policy)
+_orders_differ = cache(joint_order.orders_differ_in_file)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,10 @@ def inspect_configs(request: Request) -> list[Facts]:
         task, costly = cases[case]
         task.override(params)
         task.validate_agent()
-        costly = {**costly, "lacking": (*costly["lacking"], *_check_checkpoint(params, task))}
+        costly = {
+            **costly,
+            "lacking": (*costly["lacking"], *_check_checkpoint(params, task, request.may_fetch)),
+        }
         facts.append(
             Facts(
                 task=task.id,
@@ -117,15 +121,28 @@ def inspect_configs(request: Request) -> list[Facts]:
     return facts
 
 
-def _check_checkpoint(params: IsaacLabPpoParams, task: Task) -> list[tuple[str, str]]:
+def _check_checkpoint(params: IsaacLabPpoParams, task: Task, may_fetch: bool) -> list[tuple[str, str]]:
     """Refuses one that does not fit. One that is missing may be on the machine that trains."""
     if params.checkpoint is None:
         return []
     path = Path(params.checkpoint)
     if not path.exists():
         return _problem(networks.find_checkpoint, path)
-    networks.assign_weights(_read_weights(networks.find_checkpoint(path)), task.agent)
-    return []
+    stored = _read_policy(networks.find_checkpoint(path))
+    networks.assign_weights(stored.weights, task.agent)
+    if stored.names["joints"]:
+        return []
+    doubts = []
+    for key, robot in joint_order.unstated(task.env, params).items():
+        usd = Path(getattr(robot.spawn, "usd_path", ""))
+        if usd.is_file() and _orders_differ(usd):
+            raise ParamError("checkpoint", joint_order.question(key))
+        # Where the robot's file is not here, the run decides once it has built the robot.
+        if not (usd.is_file() or may_fetch):
+            doubts.append(
+                ("checkpoint", f"If the robot branches, `run` will say: {joint_order.question(key)}")
+            )
+    return doubts
 
 
 def _case(params: IsaacLabPpoParams) -> str:

@@ -1,18 +1,26 @@
 """Starting the networks from the `checkpoint` param: a policy of ours, or of any version of rsl_rl."""
 
+import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from seedrace.errors import InputError, ParamError, refuse_newer_format
 from seedrace.trainers.isaaclab_ppo import checkpoint
+from seedrace.trainers.isaaclab_ppo.joint_order import Names, names_in_checkpoint
 
 Weights = dict[str, torch.Tensor]
 
 _ROLES = ("actor", "critic", "student", "teacher")
 _STD, _LOG_STD = "distribution.std_param", "distribution.log_std_param"
+
+
+class Stored(NamedTuple):
+    weights: dict[str, Weights]
+    """By network, under the names of rsl_rl 5."""
+    names: Names
 
 
 def find_checkpoint(path: Path) -> Path:
@@ -34,8 +42,7 @@ def find_checkpoint(path: Path) -> Path:
     return numbered[max(numbered)]
 
 
-def read_weights(file: Path) -> dict[str, Weights]:
-    """By network, under the names of rsl_rl 5."""
+def read_policy(file: Path) -> Stored:
     try:
         saved = torch.load(file, map_location="cpu", weights_only=True)
         found = {role: _renamed(weights) for role in _ROLES if (weights := _of_role(saved, role))}
@@ -52,7 +59,18 @@ def read_weights(file: Path) -> dict[str, Weights]:
             refuse_newer_format(file, infos.get("seedrace_format", 0), checkpoint.FORMAT)
         except InputError as error:
             raise ParamError("checkpoint", str(error)) from None
-    return found
+    names = names_in_checkpoint(infos)
+    if not names["joints"] and file.name == checkpoint.FILE:
+        names["joints"] = _exported_joints(file.with_name("policy.json"))
+    return Stored(found, names)
+
+
+def _exported_joints(description: Path) -> dict[str, list[str]]:
+    """An export of an earlier seedrace names its joints only in its policy.json."""
+    try:
+        return dict(json.loads(description.read_bytes())["layout"]["joints"])
+    except (OSError, LookupError, TypeError, ValueError):
+        return {}
 
 
 def _of_role(saved: dict[str, Any], role: str) -> Weights:

@@ -35,6 +35,7 @@ NOT_SETTABLE = {
 }
 # rsl_rl takes any schedule that is not "adaptive" for "fixed".
 _CHOICES = {"agent.algorithm.schedule": ["adaptive", "fixed"]}
+_ORDERINGS = ["physx", "mjwarp", "robot_schema"]
 _MAY_BE_NULL = {"agent.algorithm.desired_kl"}
 _COUNTS = {
     "agent.num_steps_per_env",
@@ -151,7 +152,7 @@ def _convert(key: str, value: Any, current: Any, annotation: str) -> Any:
     def refuse(wanted: str) -> ParamError:
         return ParamError(key, f"Expected {wanted}, not {value!r}.")
 
-    choices = _CHOICES.get(key)
+    choices = _ORDERINGS if key.endswith((".joint_ordering", ".body_ordering")) else _CHOICES.get(key)
     if literal := re.fullmatch(r"(?:typing\.)?Literal\[(.*)\](?: \| None)?", annotation):
         choices = re.findall(r"""['"](.*?)['"]""", literal[1])
     if choices and isinstance(value, str) and value not in choices:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from seedrace.errors import InputError
+from seedrace.errors import InputError, ParamError
 from seedrace.trainers.interface import Clip, Plan, RunContext, SweepInfo
-from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum, networks
+from seedrace.trainers.isaaclab_ppo import checkpoint, curriculum, joint_order, networks, overrides
 from seedrace.trainers.isaaclab_ppo.assets import Assets
 from seedrace.trainers.isaaclab_ppo.evaluation import first_episodes
 from seedrace.trainers.isaaclab_ppo.imports import import_isaac_lab
@@ -64,24 +64,33 @@ class IsaacLabPpoTrainer:
         self._start_from = params.checkpoint
 
     def step(self) -> dict[str, float]:
+        learner = self._started_learner()
         if self._resume_at is not None:
             self._resume(self._resume_at)
-        metrics = self._started_learner().iterate()
+        metrics = learner.iterate()
         self._reward_watch.update(curriculum.reward_weights(self._simulation.core))
         return metrics
 
     def save(self, folder: Path) -> None:
+        learner = self._started_learner()
         changes = curriculum.changes(self._progress(), self._configured)
-        checkpoint.write(folder, self._started_learner(), changes)
+        checkpoint.write(folder, learner, changes, joint_order.names_in_scene(self._simulation.core))
 
     def load(self, folder: Path) -> None:
-        self._resume_at = curriculum.with_changes(self._configured, checkpoint.read(folder, self._learner))
+        changes, names = checkpoint.read(folder, self._learner)
+        self._adopt_order(names)
+        # A run trains on with the physics that it began with, but `--set` can change it for `play`.
+        if self._run.purpose != "train":
+            for key in self._robots_in_doubt(names):
+                self._run.warn(f"{joint_order.question(key)} Until then, this physics' own order is used.")
+        self._resume_at = curriculum.with_changes(self._configured, changes)
         self._start_from = None
 
     def evaluate(self, seed: int = 0) -> dict[str, float]:
         """A process holds one environment, so training goes on afterwards as it does from a checkpoint."""
+        policy = self._started_learner().alg.get_policy()
         self._build_held_out(seed, self._params.eval_episodes)
-        return first_episodes(self._simulation, self._started_learner().alg.get_policy())
+        return first_episodes(self._simulation, policy)
 
     def play(self, seed: int = 0) -> Clip:
         from seedrace.trainers.isaaclab_ppo.video import film_episode
@@ -91,8 +100,9 @@ class IsaacLabPpoTrainer:
                 "Only Newton's physics can be filmed here. Add --set params.physics=newton_mjwarp, "
                 "or run `seedrace export` and give its model.pt to `isaaclab play --video`."
             )
+        policy = self._started_learner().alg.get_policy()
         self._build_held_out(seed, num_envs=1, visuals=True)
-        return film_episode(self._simulation, self._started_learner().alg.get_policy())
+        return film_episode(self._simulation, policy)
 
     def export(self, folder: Path) -> dict[str, Any]:
         from seedrace.trainers.isaaclab_ppo.export import export_policy
@@ -108,11 +118,32 @@ class IsaacLabPpoTrainer:
     def _started_learner(self) -> "Learner":
         """`params.checkpoint` is read at the first use, so a run with a checkpoint of its own needs none."""
         if self._start_from is not None:
-            found = networks.read_weights(networks.find_checkpoint(self._run.locate(self._start_from)))
-            for role, weights in networks.assign_weights(found, self._task.agent).items():
+            stored = networks.read_policy(networks.find_checkpoint(self._run.locate(self._start_from)))
+            for role, weights in networks.assign_weights(stored.weights, self._task.agent).items():
                 networks.load_weights(self._learner.networks[role], role, weights)
+            if doubtful := self._robots_in_doubt(stored.names):
+                raise ParamError("checkpoint", joint_order.question(doubtful[0]))
+            self._adopt_order(stored.names)
             self._start_from = None
         return self._learner
+
+    def _robots_in_doubt(self, names: joint_order.Names) -> list[str]:
+        with self._prints_to_log():
+            return joint_order.in_doubt(self._simulation.core, self._task.env, names, self._params)
+
+    def _adopt_order(self, names: joint_order.Names) -> None:
+        """Build the environment again if its joints or bodies are in another order than a checkpoint's."""
+        needed = joint_order.needed_settings(self._simulation.core, self._task.env, names)
+        if not needed:
+            return
+        if not self._simulation.rebuildable:
+            listed = " and ".join(f"`{key}: [{', '.join(order)}]`" for key, order in needed.items())
+            raise InputError(f"The policy was trained with its joints in another order. Set {listed}.")
+        for key, order in needed.items():
+            overrides.apply(self._task.env, key, order)
+        with self._prints_to_log():
+            self._build_for_purpose()
+        self._learner.attach(self._simulation.env)
 
     def _progress(self) -> curriculum.Progress:
         return self._resume_at or curriculum.capture(self._simulation.core)
