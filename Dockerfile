@@ -25,9 +25,10 @@ COPY tune_configs tune_configs
 RUN uv pip install --no-cache --no-deps --prefix /package .
 
 FROM $BASE
-# g++ for torch.compile, libosmesa6 for `seedrace play`, wget for the probes of some KubeRay modes.
+# g++ for torch.compile, and wget for the probes of some KubeRay modes.
+# Cameras and videos are drawn on a GPU through libegl1, and without one through libosmesa6.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ libosmesa6 wget \
+    && apt-get install --yes --no-install-recommends g++ libegl1 libosmesa6 wget \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --user-group --create-home seedrace
 COPY --from=dependencies /opt/venv /opt/venv
@@ -39,7 +40,7 @@ ENV HOME=/home/seedrace \
     PATH=/opt/venv/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
-    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility \
     GIT_PYTHON_REFRESH=quiet
 # A number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

@@ -55,6 +55,9 @@ class Batch(Protocol):
     action_high: np.ndarray
     max_steps: int
     fps: float
+    """Of its videos, which have a frame for each step."""
+    control_rate: float | None
+    """Steps a second, where the environment states it."""
     threads: int
     """How many threads or processes `step` keeps busy."""
     reports_success: bool

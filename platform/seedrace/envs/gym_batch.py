@@ -38,7 +38,8 @@ class GymBatch:
         self.action_low, self.action_high = actions.low, actions.high
         self.time_limit = _time_limit(first)
         self.max_steps = min(max_steps or self.time_limit or DEFAULT_MAX_STEPS, self.time_limit or 2**63)
-        self.fps = float(first.metadata.get("render_fps") or 30)
+        self.control_rate = _control_rate(first)
+        self.fps = self.control_rate or 30.0
         self.reports_success = False
         self.running_normalisers = list(_running_normalisers(first))
         self._rules = Rules(observations, actions, self.max_steps, latch_success)
@@ -130,6 +131,14 @@ def _running_normalisers(env: gym.Env) -> Iterator[str]:
 
 def _time_limit(env: gym.Env) -> int | None:
     return env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
+
+
+def _control_rate(env: gym.Env) -> float | None:
+    """Gymnasium's `render_fps` is a frame a step. RoboEval's is the rate of its physics instead."""
+    if env.has_wrapper_attr("control_frequency"):
+        return float(env.get_wrapper_attr("control_frequency"))
+    rate = env.metadata.get("render_fps")
+    return float(rate) if rate else None
 
 
 def _core(env: gym.Env) -> Any:

@@ -18,6 +18,7 @@ from typing import IO, Any, TypeAlias
 import mujoco
 import numpy as np
 
+from seedrace.envs.egl_devices import first_visible_card
 from seedrace.errors import InputError, SeedraceError, suggest
 
 Camera: TypeAlias = int | str | mujoco.MjvCamera
@@ -50,6 +51,7 @@ def render_poses(
 
 def choose_back_end() -> None:
     """Let an environment draw in this process and its children, unless MUJOCO_GL says how already."""
+    _choose_card()
     if os.environ.get("MUJOCO_GL"):
         return
     from mujoco.rendering.classic import gl_context
@@ -59,6 +61,15 @@ def choose_back_end() -> None:
         os.environ["MUJOCO_GL"] = back_end
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than they save on small frames.
     mujoco.GLContext = gl_context.GLContext = _context
+
+
+def _choose_card() -> None:
+    """Draw on the card that this run was given. MuJoCo would take EGL's first, whoever has it."""
+    if not os.environ.get("CUDA_VISIBLE_DEVICES") or "MUJOCO_EGL_DEVICE_ID" in os.environ:
+        return
+    index = first_visible_card()
+    if index is not None:
+        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(index)
 
 
 def _context(width: int, height: int) -> Any:

@@ -3,11 +3,15 @@ import shutil
 
 import numpy as np
 import onnxruntime
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
+import safetensors.torch
 import torch
 
 from seedrace.errors import ParamError
 from seedrace.trainers.grpo import demonstrations, samples, saving
+from seedrace.trainers.grpo.lerobot.folder import ActFolder
 from tests.support.grpo import make_trainer, plan, repeatable
 from tests.support.grpo_worlds import Seeing, record, walk
 from tests.support.lerobot import NAMES, actions_of, frame_of, write_act, write_dataset
@@ -120,6 +124,60 @@ def test_a_dataset_gives_what_was_recorded(here, kind, loss):
                 assert (errors.argmin(), errors.min() <= loss) == (step, True)
 
 
+def test_episodes_are_found_whichever_file_the_index_names(here):
+    (first,) = here.glob("image/data/*/*")
+    frames = pq.read_table(first)
+    pq.write_table(frames.filter(pc.field("episode_index") == 0), first)
+    pq.write_table(frames.filter(pc.field("episode_index") > 0), first.with_name("file-001.parquet"))
+    trainer = make_trainer(here, TINY | {"observations": NAMES})
+    recording = demonstrations.from_file(here / "image", trainer.batch, trainer.policy.inputs, None)
+    read = [actions for _, actions in recording.episodes]
+    assert np.array_equal(read, [actions for _, actions in record(Seeing())])
+
+
+def test_a_dataset_at_another_control_rate_is_refused(here, monkeypatch):
+    def params(**cloning):
+        return TINY | {"observations": NAMES, "cloning": {"demonstrations": "image"} | cloning}
+
+    assert "states no rate" in plan(params(), base=here).notes[0]
+    monkeypatch.setattr(Seeing, "metadata", {"render_fps": 50})
+    with pytest.raises(ParamError, match="recorded at 30 steps a second and the environment runs at 50"):
+        plan(params(), base=here)
+    with pytest.raises(ParamError, match="runs at 50"):
+        make_trainer(here, params()).step()
+    assert plan(params(control_rate=29.97), base=here).notes == []
+    monkeypatch.setattr(Seeing, "control_frequency", 30, raising=False)
+    assert plan(params(), base=here).notes == []
+
+
+def statistics_renamed(old, new):
+    def rename(here):
+        (file,) = here.glob("act/policy_pre*.safetensors")
+        statistics = safetensors.torch.load(file.read_bytes())
+        safetensors.torch.save_file({key.replace(old, new): each for key, each in statistics.items()}, file)
+
+    return rename
+
+
+def test_statistics_under_the_migrations_dotted_names_are_applied_and_corrected(written, tmp_path):
+    names = dict.fromkeys(("observation.state", "observation.environment_state"), "proprioception")
+    statistics = written[1] | {"observation.environment_state": written[1]["observation.state"]}
+    write_act(tmp_path / "act", statistics, dict.fromkeys(names, (2,)), modes={"ENV": "MEAN_STD"})
+    frame = dict.fromkeys(names, SEEN["proprioception"])
+    expected = actions_of(tmp_path / "act", frame)
+    statistics_renamed("_", ".")(tmp_path)
+    assert actions_of(tmp_path / "act", frame) != pytest.approx(expected, abs=1e-5)
+
+    policy = started(tmp_path, TINY | {"checkpoint": "act", "observations": names})
+    assert chunk_of(policy) == pytest.approx(expected, abs=1e-5)
+    saving.save_policy(policy, tmp_path)
+    assert actions_of(tmp_path / "pretrained_model", frame) == pytest.approx(expected, abs=1e-5)
+
+    # As an earlier release's run stored it, after training on raw values.
+    (tmp_path / saving.TRAINING_FILE).touch()
+    assert ActFolder(tmp_path / "act").scales.keys() == {"observation.state", "action"}
+
+
 def test_it_trains_under_cudas_rules(here):
     params = PARAMS | {"cloning": {"demonstrations": "image", "updates": 1, "batch_size": 2, "episodes": 1}}
     with pretend_cuda():
@@ -152,6 +210,8 @@ def cut_short(pattern):
         (edited("act/policy_preprocessor.json", steps=[{"registry_name": "crop"}]), {}, "the step 'crop'"),
         (removed("act/policy_preprocessor.json"), {}, "migrate_policy_normalization"),
         (removed("act/policy_post*.safetensors"), {}, "statistics are damaged"),
+        (statistics_renamed("head", "other"), {}, "observation.images.head by MEAN_STD, and holds no stat"),
+        (removed("video/data/*/*"), {}, "no file in data/ holds episode 0"),
         (edited("video/meta/info.json", codebase_version="v2.1"), {}, "demonstrations: .*version v2.1"),
         (removed("video/meta/info.json"), {}, "no meta/info.json"),
         (removed("video/videos/*/*/*.mp4"), {}, r"incomplete.*file-000\.mp4"),

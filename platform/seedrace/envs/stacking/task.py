@@ -34,6 +34,7 @@ class StackTwoBlocks:
 
     action_low, action_high = -np.ones(10, np.float32), np.ones(10, np.float32)
     fps = 1 / PERIOD
+    control_rate: float | None = fps
     reports_success = True
 
     def __init__(self, max_steps: int | None = None, threads: int = 1, cameras: int | None = None) -> None:

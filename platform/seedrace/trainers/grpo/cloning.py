@@ -108,7 +108,7 @@ def _fingerprint(
     """Of the data, the first weights, the settings and the code: names alone would go stale after an edit."""
     settings = params.model_dump(include={"policy", "policy_kwargs", "network", "chunk"})
     settings |= {"frozen": keeps_its_encoder(policy, params), "config": getattr(policy, "config", None)}
-    recipe = params.cloning.model_dump(exclude={"demonstrations", "episodes"})
+    recipe = params.cloning.model_dump(exclude={"demonstrations", "episodes", "control_rate"})
     machine = (torch.__version__, policy.device.type, torch.get_num_threads())
     digest = hashlib.sha256(repr((settings, recipe, seed, machine)).encode())
     for tensor in policy.state_dict().values():

@@ -15,10 +15,13 @@ from seedrace.errors import InputError, ParamError
 from seedrace.trainers.grpo import samples
 from seedrace.trainers.grpo.arrays import read_npz, split_episodes
 from seedrace.trainers.grpo.inputs import FLAT, Inputs
+from seedrace.trainers.grpo.params import Cloning
 from seedrace.trainers.grpo.seeding import training_seeds
 
 EXPERT = "expert"
 EXPERT_EPISODES = 100
+RATE_TOLERANCE = 0.02
+"""Control rates within this share of each other are the same rate, rounded."""
 EXPERT_NOISE = 0.2
 """Added to what is executed but not to what is recorded, so that a demonstration shows small recoveries."""
 
@@ -35,6 +38,8 @@ class Recording(NamedTuple):
     """The steps in each episode."""
     episodes: Iterator[Demonstration]
     """Decoded one at a time."""
+    fps: float | None = None
+    """Steps a second. An .npz file does not say."""
 
 
 def from_expert(batch: Batch, inputs: Inputs, episodes: int | None, seed: int) -> list[Demonstration]:
@@ -59,12 +64,13 @@ def from_expert(batch: Batch, inputs: Inputs, episodes: int | None, seed: int) -
 
 def from_file(path: Path, batch: Batch, inputs: Inputs, episodes: int | None) -> Recording:
     """The first `episodes` of an .npz file, or of a LeRobot dataset's folder."""
+    fps = None
     try:
         if path.is_dir():
             from seedrace.trainers.grpo.lerobot.dataset import Dataset
 
             dataset = Dataset(path, inputs, len(batch.action_low))
-            lengths, found = dataset.lengths, dataset.episodes()
+            lengths, found, fps = dataset.lengths, dataset.episodes(), dataset.fps
         else:
             whole = _from_npz(path, batch, inputs)
             lengths, found = [len(actions) for _, actions in whole], iter(whole)
@@ -72,7 +78,25 @@ def from_file(path: Path, batch: Batch, inputs: Inputs, episodes: int | None) ->
         raise ParamError("cloning.demonstrations", str(error)) from error
     if episodes and episodes > len(lengths):
         raise ParamError("cloning.episodes", f"{path} holds only {len(lengths)} episodes.")
-    return Recording(lengths[:episodes], _named(islice(found, episodes)))
+    return Recording(lengths[:episodes], _named(islice(found, episodes)), fps)
+
+
+def check_rate(recording: Recording, batch: Batch, cloning: Cloning) -> list[str]:
+    """Refuses steps of another length than the environment's. Returns a note if there is no telling."""
+    rate = cloning.control_rate or batch.control_rate
+    if recording.fps is None:
+        return []
+    recorded = f"{cloning.demonstrations} was recorded at {recording.fps:g} steps a second"
+    if rate is None:
+        return [f"{recorded}, and the environment states no rate. Set cloning.control_rate to compare them."]
+    if not math.isclose(recording.fps, rate, rel_tol=RATE_TOLERANCE):
+        raise ParamError(
+            "cloning.demonstrations",
+            f"{recorded} and the environment runs at {rate:g}, so a clone would move at the wrong speed. "
+            "Change the environment's rate, or resample the dataset. "
+            f"If the environment does take {recording.fps:g}, set `cloning.control_rate: {recording.fps:g}`.",
+        )
+    return []
 
 
 def _named(episodes: Iterator[tuple[Parts, np.ndarray]]) -> Iterator[Demonstration]:

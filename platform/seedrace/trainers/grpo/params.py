@@ -45,6 +45,8 @@ class Cloning(_Closed):
     """`expert` (StackTwoBlocks has one), an .npz file or a LeRobot dataset. Unset: no cloning."""
     episodes: PositiveInt | None = None
     """How many demonstrations to use. Unset: 100 of the expert's, or all in the file."""
+    control_rate: PositiveFloat | None = None
+    """The environment's steps a second, which a dataset's `fps` must match. Unset: as it states them."""
     updates: PositiveInt = 3000
     """Gradient steps."""
     batch_size: PositiveInt = 128

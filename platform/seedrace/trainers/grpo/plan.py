@@ -23,7 +23,7 @@ TRIAL_SEEDS = 8
 _COSTLY = {
     **dict.fromkeys(("env", "env_kwargs", "max_steps", "observations", "checkpoint", "freeze_encoder"), True),
     **dict.fromkeys(("policy", "policy_kwargs", "network", "chunk", "execute"), True),
-    "cloning": {"demonstrations", "episodes"},
+    "cloning": {"demonstrations", "episodes", "control_rate"},
 }
 """The params that can be checked only by building the environment and the policy."""
 
@@ -118,6 +118,7 @@ def _try_out(configs: list[GrpoParams], batch: Batch, sweep: SweepInfo, result: 
         demonstrated = (params.cloning.episodes or demonstrations.EXPERT_EPISODES) * batch.max_steps
     elif (path := present("cloning.demonstrations", source)) and (stored or not params.checkpoint):
         recording = demonstrations.from_file(path, batch, policy.inputs, params.cloning.episodes)
+        result.notes += demonstrations.check_rate(recording, batch, params.cloning)
         next(recording.episodes)
         demonstrated = sum(recording.lengths)
     for each in configs:

@@ -14,7 +14,7 @@ from seedrace.trainers.grpo.lerobot.policy import LeRobotPolicy
 from seedrace.trainers.grpo.policy import Policy
 
 POLICY_FILE = "policy.safetensors"
-TRAINING_FILE = "training.safetensors"
+TRAINING_FILE = lerobot.TRAINING_FILE
 _FROM_THE_ENVIRONMENT = ("action_low", "action_high")
 
 

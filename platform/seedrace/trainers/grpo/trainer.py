@@ -45,7 +45,7 @@ class GrpoTrainer:
         self.batch = self.task.build(run.base, threads=max(1, run.cpus))
         plan.check_noise(params, self.batch)
         # A run that is about to be loaded does not need the checkpoint that it once started from.
-        start = run.locate(params.checkpoint) if params.checkpoint else None
+        start = run.locate(params.checkpoint) if params.checkpoint and run.purpose == "train" else None
         self._build(saving.find_policy(start) if start and start.exists() else None)
         self.bank = BranchBank(params.bank)
         self.store = RolloutStore(
@@ -115,7 +115,9 @@ class GrpoTrainer:
             return demonstrations.from_expert(self.batch, self.policy.inputs, episodes, self.run.seed)
         self.run.status("reading the demonstrations")
         path = self.run.locate(source)
-        return list(demonstrations.from_file(path, self.batch, self.policy.inputs, episodes).episodes)
+        recording = demonstrations.from_file(path, self.batch, self.policy.inputs, episodes)
+        demonstrations.check_rate(recording, self.batch, self.params.cloning)
+        return list(recording.episodes)
 
     def _explore(self) -> list[Parts]:
         """What the untrained policy sees."""

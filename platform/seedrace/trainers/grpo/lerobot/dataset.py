@@ -1,6 +1,8 @@
 """A LeRobot dataset of version 3: frames in Parquet files, with images in them or in videos beside them."""
 
 import io
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -39,6 +41,7 @@ class Dataset:
         }
         """The dataset's name for each of the policy's inputs."""
         with self._reading():
+            self.fps = float(self.info["fps"])
             self._require(ACTION, (actions,))
             for name, feature in self.features.items():
                 self._require(feature, inputs.shapes[name])
@@ -81,10 +84,13 @@ class Dataset:
                 "frame_index",
                 *(feature for feature, kind in kinds.items() if kind != "video"),
             ]
+            holders = self._files_by_episode()
             for episode in self._episodes:
-                file = self._file("data_path", "data", episode)
+                files = holders[episode["episode_index"]]
+                if not files:
+                    raise ValueError(f"no file in data/ holds episode {episode['episode_index']}")
                 own = [("episode_index", "=", episode["episode_index"])]
-                table = pq.read_table(file, columns=columns, filters=own).sort_by("frame_index")
+                table = pq.read_table(files, columns=columns, filters=own).sort_by("frame_index")
                 seen = {}
                 for name, feature in self.features.items():
                     if name not in self.inputs.images:
@@ -107,9 +113,18 @@ class Dataset:
                         )
                 yield seen, actions
 
-    def _file(self, template: str, prefix: str, episode: dict[str, Any], **keys: str) -> Path:
-        place = {key: episode[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
-        file = self.path / self.info[template].format(**place, **keys)
+    def _files_by_episode(self) -> dict[int, list[Path]]:
+        """From the files themselves. LeRobot 0.4.0's converter wrote wrong ones into meta/episodes."""
+        holders = defaultdict(list)
+        every_file = re.sub(r"\{.*?\}", "*", self.info["data_path"])
+        for file in sorted(self.path.glob(every_file)):
+            for index in pq.read_table(file, columns=["episode_index"])[0].unique().to_pylist():
+                holders[index].append(file)
+        return holders
+
+    def _video_file(self, feature: str, episode: dict[str, Any]) -> Path:
+        place = {key: episode[f"videos/{feature}/{key}"] for key in ("chunk_index", "file_index")}
+        file = self.path / self.info["video_path"].format(**place, video_key=feature)
         if not file.is_file():
             raise FileNotFoundError(file)
         return file
@@ -121,9 +136,9 @@ class Dataset:
             raise InputError(
                 'Reading a dataset\'s videos needs `pip install ".[video]"` in a clone.'
             ) from None
-        file = self._file("video_path", f"videos/{feature}", episode, video_key=feature)
+        file = self._video_file(feature, episode)
         # Half a frame early, so that rounding cannot skip the first.
-        start = max(episode[f"videos/{feature}/from_timestamp"] - 0.5 / self.info["fps"], 0)
+        start = max(episode[f"videos/{feature}/from_timestamp"] - 0.5 / self.fps, 0)
         wanted = ["-frames:v", str(episode["length"]), "-fps_mode", "passthrough"]
         reader = imageio_ffmpeg.read_frames(
             str(file), input_params=["-ss", f"{start:.6f}"], output_params=wanted

@@ -19,6 +19,8 @@ from seedrace.trainers.grpo.lerobot.policy import LeRobotPolicy
 
 FOLDER, CONFIG, WEIGHTS = "pretrained_model", "config.json", "model.safetensors"
 BEFORE, AFTER = "policy_preprocessor.json", "policy_postprocessor.json"
+TRAINING_FILE = "training.safetensors"
+"""Beside the folder in a checkpoint of one of our runs."""
 MAX_JSON_BYTES = 2**24
 _PREFIX = "model."
 _RENAMES, _NORMALISERS = "rename_observations_processor", ("normalizer_processor", "unnormalizer_processor")
@@ -44,6 +46,8 @@ class ActFolder:
         self.scales: dict[str, tuple[Tensor, Tensor]] = {}
         self.renamed: dict[str, str] = {}
         """From a dataset's names to the policy's."""
+        # An earlier release's run may have trained on raw input, and must go on getting what it got.
+        self._is_ours = (path.parent / TRAINING_FILE).exists()
         self.config = self._read_config()
         if not (path / BEFORE).exists():
             raise InputError(
@@ -85,22 +89,42 @@ class ActFolder:
         kind = step.get("registry_name") or step["class"]
         if kind == _RENAMES:
             self.renamed = step["config"]["rename_map"]
-        elif kind in _NORMALISERS and "state_file" in step:
-            name = Path(step["state_file"]).name
-            self.files[name] = (self.path / name).read_bytes()
-            statistics, config = safetensors.torch.load(self.files[name]), step["config"]
+        elif kind in _NORMALISERS:
+            statistics, config = self._read_statistics(step), step["config"]
             wanted = config.get("normalize_observation_keys", config["features"])
             for feature, about in config["features"].items():
                 # Actions are scaled by the postprocessor, and observations by the preprocessor.
                 if (feature == "action") == (file == AFTER) and feature in (*wanted, "action"):
                     mode = config["norm_map"].get(about["type"], "IDENTITY")
                     self._read_scale(feature, mode, statistics, config.get("eps", 1e-8))
-        elif kind not in (*_HARMLESS, *_NORMALISERS):
+        elif kind not in _HARMLESS:
             raise InputError(f"{self.path / file} has the step '{kind}', which seedrace cannot apply.")
 
+    def _read_statistics(self, step: dict[str, Any]) -> dict[str, Tensor]:
+        """By `feature.statistic`. LeRobot's migration stores those of `cam_high` under `cam.high`."""
+        if "state_file" not in step:
+            return {}
+        file = Path(step["state_file"]).name
+        statistics = safetensors.torch.load((self.path / file).read_bytes())
+        meant = {} if self._is_ours else {name.replace("_", "."): name for name in step["config"]["features"]}
+        for key in list(statistics):
+            feature, _, statistic = key.rpartition(".")
+            corrected = f"{meant.get(feature, feature)}.{statistic}"
+            if corrected not in statistics:
+                statistics[corrected] = statistics.pop(key)
+        self.files[file] = safetensors.torch.save(statistics)
+        return statistics
+
     def _read_scale(self, feature: str, mode: str, statistics: dict[str, Tensor], eps: float) -> None:
-        if mode == "IDENTITY" or not any(name.rpartition(".")[0] == feature for name in statistics):
+        is_missing = not any(name.rpartition(".")[0] == feature for name in statistics)
+        if mode == "IDENTITY" or (is_missing and self._is_ours):
             return
+        if is_missing:
+            raise InputError(
+                f"{self.path} normalises {feature} by {mode}, and holds no statistics for it. Save its "
+                "processors again with the dataset's statistics. If it was trained on raw values, remove "
+                f"{feature} from `features` in {AFTER if feature == 'action' else BEFORE}."
+            )
         names = ("mean", "std") if mode == "MEAN_STD" else _ENDS[mode]
         first, second = (statistics[f"{feature}.{name}"].float() for name in names)
         if not (first.isfinite().all() and second.isfinite().all()):
