@@ -202,6 +202,30 @@ def posed(qpos=QPOS, *, frames=slice(None), height=None, turn=None, knees=None):
         (standing(yaw=90), {}, "is tilted by 90 degrees, and would stand"),
         (standing(yaw=-140), {}, "is tilted by 40 degrees, and would stand"),
         (standing(yaw=170)[:, XYZW], {"motion_quaternion": "wxyz"}, "motion_quaternion: xyzw"),
+    ],
+    ids=["facing x", "facing y", "facing back", "wrongly set"],
+)
+def test_a_motion_with_its_quaternion_in_the_other_order_is_refused(tmp_path, rows, env, message):
+    with pytest.raises(ParamError, match=f"odd.csv .*{message}") as refusal:
+        plan_for(params_for(write(tmp_path / "odd.csv", rows), **env))
+    assert refusal.value.key == "env.motion_quaternion"
+
+
+def test_check_says_what_share_of_frames_no_action_can_reach(tmp_path):
+    qpos = QPOS.copy()
+    (waist,) = joints_named("waist_pitch")
+    qpos[:, 7 + waist] = 0.2  # Its target reaches 0.25 * 5 * 50 N m / 300 N m/rad = 0.208 rad.
+    qpos[: FRAMES // 2, 7 + waist] = -0.22
+    motion = write(tmp_path / "bowing.csv", posed(qpos))
+    note = plan_for(params_for(motion)).notes[-1]
+    assert note.startswith("50.0% of the frames of bowing.csv")
+    assert note.endswith("Most often it is waist_pitch 50.0%.")
+    assert not any("reach" in note for note in plan_for(params_for(motion, action_scale=0.3)).notes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "env", "message"),
+    [
         (posed(turn=(0, 180)), {}, "is upside down"),
         (posed(height=0), {}, "reaches 0.75 m under the floor"),
         (posed(height=0, frames=slice(10)), {}, "under the floor"),

@@ -59,6 +59,13 @@ def tip(qpos: np.ndarray) -> np.ndarray:
     return LENGTH * np.stack([np.cos(headings).mean(axis=1), np.sin(headings).mean(axis=1)], axis=1)
 
 
+def link_ends(qpos: np.ndarray) -> np.ndarray:
+    """[n, links, 2]: x and y from the shoulder."""
+    headings = np.cumsum(qpos, axis=1)
+    links = LENGTH / qpos.shape[1] * np.stack([np.cos(headings), np.sin(headings)], axis=2)
+    return np.cumsum(links, axis=1)
+
+
 def observe(qpos: np.ndarray, qvel: np.ndarray) -> Observation:
     """`state` is the angles and their rates; `privileged_state` is the tip's x and y."""
     return {
@@ -99,6 +106,7 @@ class PlanarArm:
     synergies = np.eye(2)
     """[2, joints]: every pose of a clip or a task is a mix of these rows."""
     joint_angles = slice(None)
+    free_base = False
     control_rate = 20
     task_steps = 60
     example_frames = CLIP_FRAMES
@@ -126,6 +134,12 @@ class PlanarArm:
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         return observe(qpos, qvel)
+
+    def body_error(self, qpos: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(link_ends(qpos) - link_ends(wanted), axis=2).mean(axis=1)
+
+    def is_down(self, qpos: np.ndarray) -> np.ndarray:
+        return np.zeros(len(qpos), bool)
 
     def example_motions(self, count: int, rng: np.random.Generator) -> list[Motion]:
         """A PD controller follows random ellipses in joint space, so the arm can repeat every clip."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import mujoco
 import numpy as np
 
-from seedrace.envs.g1.joints import JOINTS
+from seedrace.envs.g1.joints import DEFAULT_POSE, JOINTS
 from seedrace.envs.g1.kinematics import Skeleton, matrix_of
 from seedrace.envs.g1.penalties import penalties, split_sensors
 from seedrace.envs.g1.recording import Recording
@@ -62,6 +62,11 @@ def _tilt_and_lowest(qpos: np.ndarray, skeleton: Skeleton) -> tuple[np.ndarray, 
     """For each frame, the pelvis's tilt in degrees, and the height of the lowest link's origin."""
     heights = skeleton.bodies(qpos, np.zeros_like(qpos[:, 1:])).position[..., 2]
     return np.degrees(np.arccos(matrix_of(qpos[:, 3:7])[:, 2, 2].clip(-1, 1))), heights.min(axis=1)
+
+
+def out_of_reach(recordings: Sequence[Recording], reach: np.ndarray) -> np.ndarray:
+    """[frames, joints]: true where an angle is further from the default pose than an action's target."""
+    return np.concatenate([np.abs(recording.qpos[:, 7:] - DEFAULT_POSE) > reach for recording in recordings])
 
 
 def penalty_shares(

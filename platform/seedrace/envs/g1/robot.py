@@ -22,6 +22,8 @@ from seedrace.envs.g1.tasks import TASKS, Task
 from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction
 
 LYING_HEIGHT = 0.5  # m
+DOWN_HEIGHT = 0.35
+"""In m. The pelvis is at 0.78 when the robot stands, and below this when it sits or lies on the floor."""
 
 
 class G1:
@@ -30,6 +32,7 @@ class G1:
     velocity_size = 6 + action_size
     control_rate = joints.CONTROL_RATE
     joint_angles = slice(7, None)
+    free_base = True
 
     def __init__(self, options: G1Options, example_seconds: float = 10.0) -> None:
         self.options = options
@@ -57,6 +60,28 @@ class G1:
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         return observe(qpos[:, 7:], qvel[:, 6:], self.skeleton.bodies(qpos, qvel), self.options)
+
+    def body_error(self, qpos: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Height and tilt count. Place and heading do not, since no prompt tells the policy of them."""
+        (around, heights), (wanted_around, wanted_heights) = map(self._bodies_around_pelvis, (qpos, wanted))
+        best_turn = np.angle((wanted_around * around.conj()).sum(axis=1, keepdims=True))
+        across = np.abs(around * np.exp(1j * best_turn) - wanted_around)
+        return np.hypot(across, heights - wanted_heights).mean(axis=1)
+
+    def _bodies_around_pelvis(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each [n, bodies]: the horizontal offset from the pelvis as x + iy, and the height."""
+        positions = self.skeleton.bodies(qpos, np.zeros((len(qpos), self.velocity_size))).position
+        places = positions[..., 0] + 1j * positions[..., 1]
+        return places - places[:, :1], positions[..., 2]
+
+    def is_down(self, qpos: np.ndarray) -> np.ndarray:
+        return qpos[:, 2] < DOWN_HEIGHT
+
+    @property
+    def radians_per_action(self) -> np.ndarray:
+        """How far each joint's target can lie from the default pose."""
+        per_action = self.options.action_scale * self.options.action_range
+        return per_action * joints.MAX_TORQUE / joints.STIFFNESS
 
     def motions(self, recordings: Iterable[Recording]) -> list[Motion]:
         return [to_motion(recording, self.skeleton, self.options) for recording in recordings]
@@ -92,7 +117,6 @@ class G1:
         return load_model(self.options.mjcf, visual=True)
 
     def describe(self) -> dict[str, Any]:
-        per_action = self.options.action_scale * self.options.action_range
         return {
             "name": "g1",
             "control_rate": self.control_rate,
@@ -100,7 +124,7 @@ class G1:
             "joint_target": "default_pose + radians_per_action * action",
             "last_action": f"{self.options.action_range:g} * action",
             "default_pose": joints.DEFAULT_POSE.tolist(),
-            "radians_per_action": (per_action * joints.MAX_TORQUE / joints.STIFFNESS).tolist(),
+            "radians_per_action": self.radians_per_action.tolist(),
             "stiffness": joints.STIFFNESS.tolist(),
             "damping": joints.DAMPING.tolist(),
             "max_torque": joints.MAX_TORQUE.tolist(),

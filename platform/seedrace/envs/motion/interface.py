@@ -81,6 +81,8 @@ class Robot(Protocol):
     velocity_size: int
     joint_angles: slice
     """Their place in `qpos`."""
+    free_base: bool
+    """Whether it can fall over."""
     control_rate: int
     """In Hz."""
     episode_steps: int
@@ -100,6 +102,12 @@ class Robot(Protocol):
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         """The `MOTION_GROUPS` of these states, without noise."""
+
+    def body_error(self, qpos: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """For each pair of poses, the mean distance between their bodies, in m."""
+
+    def is_down(self, qpos: np.ndarray) -> np.ndarray:
+        """For each pose, whether the robot is on the floor."""
 
     def example_motions(self, count: int, rng: np.random.Generator) -> list[Motion]: ...
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seedrace.envs.motion.interface import MOTION_GROUPS, Motion
-from seedrace.trainers.fb_cpr.metrics import OBSERVED_ENTRIES, emd, tracking_metrics
+from seedrace.trainers.fb_cpr.metrics import OBSERVED_ENTRIES, emd, tracking_metrics, whole_body_metrics
 from seedrace.trainers.fb_cpr.params import EvaluationParams
 from seedrace.trainers.fb_cpr.prompting import PromptableModel
 from seedrace.trainers.fb_cpr.seeding import Stream, numpy_rng, torch_rng
@@ -59,17 +59,20 @@ class Tracker:
                 chunk, dealt, self.follow(dealt, dealt, rng), strict=True
             ):
                 wanted = motion.qpos[:, angles], motion.observation["state"]
-                episodes[index].append(tracking_metrics(qpos[:, angles], wanted[0], state, wanted[1]))
+                metrics = tracking_metrics(qpos[:, angles], wanted[0], state, wanted[1])
+                episodes[index].append(metrics | whole_body_metrics(self.model.robot, qpos, motion.qpos))
         return {
             name: np.array([np.mean([one[name] for one in episodes[index]]) for index in range(len(motions))])
             for name in episodes[0][0]
         }
 
     def controls(self, motions: Sequence[Motion], seed: int) -> dict[str, float]:
-        """The EMD of holding each clip's first pose, and of being prompted with the next clip instead."""
+        """The EMD of holding a clip's first pose or all clips' mean pose, and of another clip's prompt."""
         rng, angles = numpy_rng(seed, Stream.TRACKING), self.model.robot.joint_angles
         still = [np.linalg.norm(m.qpos[:, angles] - m.qpos[0, angles], axis=1).mean() for m in motions]
-        controls = {"emd_standing_still": float(np.mean(still))}
+        mean_pose = np.concatenate([m.qpos[:, angles] for m in motions]).mean(axis=0)
+        constant = [np.linalg.norm(m.qpos[:, angles] - mean_pose, axis=1).mean() for m in motions]
+        controls = {"emd_standing_still": float(np.mean(still)), "emd_mean_pose": float(np.mean(constant))}
         if len(motions) > 1:
             others, misled = [*motions[1:], motions[0]], []
             for first in range(0, len(motions), self.envs):

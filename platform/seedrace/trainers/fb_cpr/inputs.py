@@ -7,6 +7,7 @@ from pathlib import Path
 from seedrace.envs.g1 import audit
 from seedrace.envs.g1.clips import control_frames
 from seedrace.envs.g1.files import is_pickle, motion_files
+from seedrace.envs.g1.joints import JOINTS
 from seedrace.envs.g1.model import load_model, packaged_mjcf
 from seedrace.envs.g1.options import require_installed
 from seedrace.envs.g1.recording import Recording
@@ -18,6 +19,7 @@ from seedrace.trainers.interface import Plan, SweepInfo
 
 LISTED_FILES = 5
 """Of those with the same fault."""
+LISTED_JOINTS = 3
 _READING_KEYS = {
     *("lafan_tail_path", "clip_seconds", "allow_pickle", "held_out_clips"),
     *(key for key in EnvParams.model_fields if key.startswith("motion_")),
@@ -82,21 +84,38 @@ class Inputs:
                 raise ParamError(f"{path}.motion_files.{index}.match", f"No file in {source} matches it.")
         self._warn([f"Left out: {reason}" for reason in skipped])
         if isinstance(environment.robot, G1) and self._has_model[environment.mjcf]:
-            self._audit(recordings, environment.robot, source)
+            self._audit(recordings, environment.robot, source, path)
+            self._note_reach(recordings, environment.robot, source)
         lengths = [control_frames(len(clip.qpos), clip.fps) for clip in clips]
         self._plan.estimate |= {"training_clips": len(lengths), "training_frames": sum(lengths)}
         return lengths
 
-    def _audit(self, recordings: list[Recording], robot: G1, source: Path) -> None:
+    def _audit(self, recordings: list[Recording], robot: G1, source: Path, path: str) -> None:
         by_kind = defaultdict(list)
         for recording in recordings:
             for kind, fault in audit.faults(recording, robot.model, robot.skeleton):
                 by_kind[kind].append(f"{recording.source} {fault}")
+        if misread := by_kind["order"]:
+            rest = f" The same goes for {len(misread) - 1:,} more." if misread[1:] else ""
+            advice = f"Set that, or for some files only, a `quaternion` under {path}.motion_files."
+            raise ParamError(f"{path}.motion_quaternion", f"{misread[0]}{rest} {advice}")
         for faults in by_kind.values():
             self._warn(faults)
         shares = audit.penalty_shares(recordings, robot.model, robot.skeleton)
         listed = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
         self._plan.notes.append(f"Frames of {source.name} that trip a penalty themselves: {listed}.")
+
+    def _note_reach(self, recordings: list[Recording], robot: G1, source: Path) -> None:
+        beyond = audit.out_of_reach(recordings, robot.radians_per_action)
+        if not beyond.any():
+            return
+        shares = beyond.mean(axis=0)
+        worst = [joint for joint in (-shares).argsort()[:LISTED_JOINTS] if shares[joint]]
+        listed = ", ".join(f"{JOINTS[joint]} {shares[joint]:.1%}" for joint in worst)
+        self._plan.notes.append(
+            f"{beyond.any(axis=1).mean():.1%} of the frames of {source.name} have a joint that no action can "
+            f"reach with env.action_scale: {robot.options.action_scale:g}. Most often it is {listed}."
+        )
 
     def _warn(self, alike: list[str]) -> None:
         listed, rest = alike[:LISTED_FILES], alike[LISTED_FILES:]

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from seedrace.envs.motion.interface import Robot
+
 OBSERVED_ENTRIES = 23
 """The published `obs_state_*` metrics read only these first entries of `state`."""
 
@@ -21,6 +23,14 @@ def _closeness(actual: np.ndarray, wanted: np.ndarray) -> dict[str, float]:
         "distance": float(distances.mean()),
         "proximity": float(((4 - distances) / 2).clip(0, 1).mean()),
     }
+
+
+def whole_body_metrics(robot: Robot, qpos: np.ndarray, wanted: np.ndarray) -> dict[str, float]:
+    """Joint angles alone cannot tell a robot that stands from one that makes the same moves on the floor."""
+    metrics = {"body_error": float(robot.body_error(qpos, wanted).mean())}
+    if robot.free_base:
+        metrics["fallen"] = float((robot.is_down(qpos) & ~robot.is_down(wanted)).mean())
+    return metrics
 
 
 def tracking_metrics(

@@ -1,6 +1,7 @@
 """What `check` and `run` say about a sweep before anything is allocated."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from seedrace.errors import InputError, ParamError
 from seedrace.trainers.fb_cpr.checks import check, check_clip_lengths
@@ -26,7 +27,7 @@ def plan(sweep: SweepInfo) -> Plan:
             min(planner.idle), "It has no effect here, so its configs would be alike. Remove it."
         )
     warnings, notes = (list(dict.fromkeys(texts)) for texts in (planner.plan.warnings, planner.plan.notes))
-    return Plan(warnings=warnings, notes=notes, estimate=planner.plan.estimate)
+    return replace(planner.plan, warnings=warnings, notes=notes)
 
 
 class _Planner:
@@ -58,6 +59,8 @@ class _Planner:
             if file and dig(file.values, *path) is not None and dig(params.given, *path) is None:
                 raise in_file(error, file) from None
             raise
+        if environment.robot.free_base:  # EMD reads only joint angles, so it cannot see a fall.
+            self.plan.metric, self.plan.mode = "eval/body_error", "min"
         self._list_ignored(config, file)
         self._advise(config)
         self._measure(config, environment)
@@ -103,7 +106,7 @@ class _Planner:
             if config.eval_every_steps > rung:
                 self.plan.warnings.append(
                     f"No config can be cut at the first rung ({rung:,} steps), which comes before the first "
-                    "eval/emd. Lower eval_every_steps."
+                    "evaluation. Lower eval_every_steps."
                 )
         if agent.compile and not agent.cudagraphs:
             self.plan.notes.append(

@@ -32,6 +32,8 @@ from seedrace.trainers.interface import Clip, Plan, RunContext, SweepInfo
 
 Config = Params  # the class attribute hides this name within the trainer
 PerClip = dict[str, np.ndarray]
+HEADLINES = ("emd", "body_error", "fallen")
+"""The first evaluation reports these directly under eval/ too."""
 
 
 class FbCprTrainer:
@@ -170,7 +172,7 @@ class FbCprTrainer:
 
     def _evaluate(self, seed: int, *, controls: bool) -> tuple[dict[str, float], dict[str, PerClip]]:
         if not all(value.isfinite().all() for value in self.policy.state_dict().values()):
-            return {self.metric: math.nan}, {}
+            return {"eval/emd": math.nan, "eval/body_error": math.nan}, {}
         metrics: dict[str, float] = {}
         per_clip = {}
         for index, environment in enumerate(self._evaluated):
@@ -178,7 +180,7 @@ class FbCprTrainer:
             motions = environment.evaluation_motions(seed, tracker.settings.max_clips)
             clips, label = tracker.per_clip(motions, seed), tracker.settings.name_in_logs
             if index == 0:
-                metrics["emd"] = float(clips["emd"].mean())
+                metrics |= {name: float(clips[name].mean()) for name in HEADLINES if name in clips}
                 metrics |= tracker.controls(motions, seed) if controls else {}
             for name, values in clips.items():
                 metrics |= {
