@@ -42,7 +42,7 @@ def milliseconds(device: torch.device, small: bool, frozen: bool, keeps_features
     size, rng = 4 if small else 128, np.random.default_rng(0)
     policy = policy_for(small).to(device)
     policy.freeze(frozen)
-    clipping = {"clip_low": 0.2, "clip_high": 0.28, "max_grad_norm": 1.0}
+    clipping = {"clip_low": 0.2, "clip_high": 0.28, "max_grad_norm": 1.0, "target_kl": None}
     params: Any = SimpleNamespace(
         noise=0.2, learning_rate=2e-6, kl_coef=0.02, epochs=2, minibatch_size=size, **clipping
     )

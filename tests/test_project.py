@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import seedrace as api
+from tests.support import roboeval
 from tests.support.sweeping import LOCAL, as_json, seedrace
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +22,8 @@ def example_param(file):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("file", [example_param(file) for file in sorted(ROOT.glob("tune_configs/*.yaml"))])
-def test_every_example_passes_check(file):
+def test_every_example_passes_check(file, monkeypatch):
+    roboeval.install(monkeypatch)
     if "isaac" in file.name:
         pytest.importorskip("isaaclab")
     assert api.check(file)["configs"]

@@ -1,6 +1,7 @@
 """Environments as people write them, sound and unsound. Importing this loads no torch."""
 
 import os
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -51,6 +52,9 @@ SPOILERS = {
     "barren": lambda env, x, reward, *rest: (x, 0.0, *rest),
     "brief success": lambda env, *rest: (*rest[:4], {"success": np.array([env.t == 2])}),
     "one success": lambda env, *rest: (*rest[:4], {"is_success": True} if env.t == 2 else {}),
+    "graded": lambda env, x, reward, *rest: (x, 0.0, False, False, {"progress": max(0, 1 + reward / 2)}),
+    "done": lambda env, x, *rest: (x, 7.0, True, False, {"progress": 0.5, "success": True}),
+    "percent": lambda env, *rest: (*rest[:4], {"progress": 50}),
     "raises": lambda env, *rest: 1 / 0,
     "raises in a child": lambda env, *rest: rest if os.environ["PARENT"] == str(os.getpid()) else 1 / 0,
     "exits in a child": lambda env, *rest: rest if os.environ["PARENT"] == str(os.getpid()) else os._exit(3),
@@ -101,6 +105,26 @@ class Seeing(Walk):
 
         head = picture(40, 64).transpose(2, 0, 1)
         return {"proprioception": self.x.astype("f"), "rgb_head": head, "wrist": picture(32, 32)}
+
+
+class OnDemand(Seeing):
+    """The same, but it draws a camera only when asked, and counts how often."""
+
+    drawn = 0
+
+    def observe(self):
+        cameras = {name: partial(self.draw, name) for name in ("rgb_head", "wrist")}
+        return {"proprioception": self.x.astype("f")} | cameras
+
+    def draw(self, name):
+        OnDemand.drawn += 1
+        return super().observe()[name]
+
+
+class Heavy(Walk):
+    def __init__(self):
+        super().__init__()
+        self.meshes = np.ones(40 * 2**20, np.uint8)
 
 
 class Picture(Walk):

@@ -7,16 +7,17 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import AddRenderObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from seedrace.envs.batch import Outcome, Parts, is_image
-from seedrace.envs.gym_episode import GymEpisode, Rules, physics_of
+from seedrace.envs.gym_episode import GymEpisode, Rules, Scoring, physics_of
 from seedrace.envs.gym_spaces import ActionSpace, ObservationSpace
 from seedrace.envs.rendering import Camera, render_poses
 from seedrace.errors import InputError, SeedraceError
 
 DEFAULT_MAX_STEPS = 1000
 """For an environment with no time limit of its own."""
+AS_IT_IS = Scoring()
 
 
 class GymBatch:
@@ -25,10 +26,10 @@ class GymBatch:
     threads = 1
 
     def __init__(
-        self, make: Callable[..., gym.Env], max_steps: int | None = None, latch_success: bool = False
+        self, make: Callable[..., gym.Env], max_steps: int | None = None, scoring: Scoring = AS_IT_IS
     ) -> None:
         self._make = make
-        self._envs = [first := make()]
+        self._envs = [first := _drawing_on_demand(make())]
         self._episodes: list[GymEpisode] = []
         for name in ("action_space", "observation_space"):
             if not isinstance(getattr(first, name, None), gym.Space):
@@ -42,14 +43,14 @@ class GymBatch:
         self.fps = self.control_rate or 30.0
         self.reports_success = False
         self.running_normalisers = list(_running_normalisers(first))
-        self._rules = Rules(observations, actions, self.max_steps, latch_success)
+        self._rules = Rules(observations, actions, self.max_steps, scoring)
         # A snapshot is float64 numbers, which leave no room for images or a latched success.
         self._restorable = all(hasattr(_core(first), name) for name in ("snapshot", "restore")) and not (
-            latch_success or any(map(is_image, self.shapes.values()))
+            scoring.latch_success or any(map(is_image, self.shapes.values()))
         )
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
+        self._envs += [_drawing_on_demand(self._make()) for _ in range(len(seeds) - len(self._envs))]
         self._episodes = [
             GymEpisode(env, int(seed), self._rules) for env, seed in zip(self._envs, seeds, strict=False)
         ]
@@ -58,7 +59,7 @@ class GymBatch:
         return np.flatnonzero([episode.outcome is None for episode in self._episodes])
 
     def observe(self, rows: np.ndarray, names: Sequence[str]) -> Parts:
-        return {name: np.array([self._episodes[row].observation[name] for row in rows]) for name in names}
+        return {name: np.array([self._episodes[row].part(name) for row in rows]) for name in names}
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         taken = np.zeros(len(rows), int)
@@ -119,6 +120,14 @@ class GymBatch:
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+
+def _drawing_on_demand(env: gym.Env) -> gym.Env:
+    """Makes Gymnasium's wrapper for pixels hand on its `render` function, where it would call it."""
+    wrapper: Any = _core(env)
+    if type(wrapper) is AddRenderObservation:
+        vars(wrapper)["render"] = lambda: wrapper.env.render
+    return env
 
 
 def _running_normalisers(env: gym.Env) -> Iterator[str]:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import mujoco
 import numpy as np
 
 from seedrace.envs.batch import End, Outcome, Parts, digest_of
 from seedrace.envs.gym_spaces import ActionSpace, ObservationSpace
+from seedrace.envs.stacking.reward import episode_reward
 from seedrace.errors import InputError
 
 OLD_API = "That is the Gym API from before 0.26: port the environment, or wrap it with shimmy."
@@ -18,11 +19,19 @@ _DIVERGED = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.m
 
 
 @dataclass(frozen=True)
+class Scoring:
+    latch_success: bool = False
+    """Whether a success at any step counts."""
+    reward: Literal["env", "progress"] = "env"
+    """What an episode's return is made from."""
+
+
+@dataclass(frozen=True)
 class Rules:
     observations: ObservationSpace
     actions: ActionSpace
     max_steps: int
-    latch_success: bool
+    scoring: Scoring
 
 
 class GymEpisode:
@@ -31,7 +40,7 @@ class GymEpisode:
         self.steps, self.reward = 0, 0.0
         self.outcome: Outcome | None = None
         self.reports_success = self._succeeded = False
-        self.observation = rules.observations.split(_reset(env, seed))
+        self.observation, self._undrawn = rules.observations.split(_reset(env, seed))
         self._physics = physics_of(env)
         # MuJoCo resets a diverged simulation and carries on, so only its counters tell. This is a live view.
         self._divergences = self._physics.warning.number[_DIVERGED] if self._physics else np.zeros(0)
@@ -43,6 +52,10 @@ class GymEpisode:
                 name: np.nan_to_num(part, posinf=0, neginf=0) for name, part in self.observation.items()
             }
 
+    def part(self, name: str) -> np.ndarray:
+        """Of the present observation. An image that is drawn on demand is drawn now."""
+        return self._undrawn[name]() if name in self._undrawn else self.observation[name]
+
     def step(self, action: np.ndarray, finite: bool) -> None:
         self.steps += 1
         if self._fault_at_reset:
@@ -53,7 +66,8 @@ class GymEpisode:
             self._advance(*_step(self.env, self.rules.actions.unflatten(action)))
 
     def _advance(self, raw: Any, reward: Any, terminated: Any, truncated: Any, info: Mapping) -> None:
-        observation, reward = self.rules.observations.split(raw), _number(reward, "The reward")
+        observation, self._undrawn = self.rules.observations.split(raw)
+        reward = _number(reward, "The reward")
         if any(self._divergences.tolist()):
             self._end("unhealthy", fault="MuJoCo became unstable")
             return
@@ -68,8 +82,13 @@ class GymEpisode:
             success = bool(_number(success, "The success in `info`"))
             self._succeeded |= success
         if terminated or truncated or self.steps >= self.rules.max_steps:
-            success = self._succeeded if self.rules.latch_success else bool(success)
+            success = self._succeeded if self.rules.scoring.latch_success else bool(success)
             progress = _number(info.get("progress", success), "The progress in `info`")
+            if self.rules.scoring.reward == "progress" and not ("progress" in info and 0 <= progress <= 1):
+                raise InputError(
+                    '`reward: progress` needs info["progress"], from 0 to 1, in the last step of every '
+                    f"episode. It was {info.get('progress', 'absent')}."
+                )
             if info.get("unhealthy"):
                 self._end("unhealthy", progress, 'info["unhealthy"] was true')
             else:
@@ -79,8 +98,11 @@ class GymEpisode:
         state = [part for part in self.observation.values() if part.ndim == 1]
         state += [self._physics.qpos, self._physics.qvel] if self._physics else []
         # Pixels differ between graphics drivers, so they count only where there is nothing else.
-        digest = digest_of(*(state or self.observation.values()))
+        digest = digest_of(*(state or map(self.part, self.rules.observations.shapes)))
         lost = self._succeeded and end in ("fail", "budget")
+        if self.rules.scoring.reward == "progress":
+            # With no penalty for time, which would rank a quick failure above a longer try that got further.
+            self.reward = episode_reward(end, progress, behaviour=1.0, budget_used=0.0)
         self.outcome = Outcome(end, self.steps, self.reward, progress, digest, fault, lost)
 
 

@@ -19,6 +19,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from seedrace.envs.batch import Outcome, Parts
 from seedrace.envs.gym_batch import GymBatch
+from seedrace.envs.gym_episode import Scoring
 from seedrace.errors import SeedraceError
 
 CLOSE_SECONDS = 10
@@ -58,11 +59,11 @@ class ParallelGymBatch(GymBatch):
     """Row r is row `r // threads` of process `r % threads`, so that a group is spread over all of them."""
 
     def __init__(
-        self, make: Callable[..., gym.Env], max_steps: int | None, latch_success: bool, processes: int
+        self, make: Callable[..., gym.Env], max_steps: int | None, scoring: Scoring, processes: int
     ) -> None:
-        super().__init__(make, max_steps, latch_success)
+        super().__init__(make, max_steps, scoring)
         self.threads = processes
-        self._children = [_Child(make, max_steps, latch_success) for _ in range(processes - 1)]
+        self._children = [_Child(make, max_steps, scoring) for _ in range(processes - 1)]
 
     def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
         """`method` in the processes that `arguments` has an entry for, all at once."""

@@ -1,6 +1,7 @@
 """Between a Gymnasium environment's nested spaces and the plain arrays of a `Batch`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +11,8 @@ from seedrace.envs.batch import MAX_CHANNELS, Parts, Shape, is_image
 from seedrace.errors import InputError
 
 Keys = tuple[str | int, ...]
+Undrawn = dict[str, Callable[[], np.ndarray]]
+"""For each image that an environment draws on demand, the function that draws its present state."""
 
 
 def _leaves(space: gym.Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -30,21 +33,34 @@ class ObservationSpace:
         self._leaves = {_name(keys, "observation"): (keys, leaf) for keys, leaf in _leaves(space)}
         self.shapes = {name: _shape(leaf) for name, (_, leaf) in self._leaves.items()}
 
-    def split(self, observation: Any) -> Parts:
+    def split(self, observation: Any) -> tuple[Parts, Undrawn]:
         """Copies, since an environment may write its next observation into the same array."""
-        parts = {}
+        parts: Parts = {}
+        undrawn: Undrawn = {}
         for name, (keys, space) in self._leaves.items():
             try:
                 value = observation
                 for key in keys:
                     value = value[key]
-                parts[name] = _part(value, space, self.shapes[name])
+                if callable(value) and is_image(self.shapes[name]):
+                    undrawn[name] = partial(self._draw, name, value)
+                else:
+                    parts[name] = _part(value, space, self.shapes[name])
             except (LookupError, TypeError, ValueError) as error:
-                problem = "it is missing" if isinstance(error, KeyError) else error
-                raise InputError(
-                    f"`{name}` does not fit the observation_space, which says {space}: {problem}."
-                ) from error
-        return parts
+                raise self._misfit(name, error) from error
+        return parts, undrawn
+
+    def _draw(self, name: str, draw: Callable[[], Any]) -> np.ndarray:
+        image = draw()
+        try:
+            return _part(image, self._leaves[name][1], self.shapes[name])
+        except (TypeError, ValueError) as error:
+            raise self._misfit(name, error) from error
+
+    def _misfit(self, name: str, error: Exception) -> InputError:
+        problem = "it is missing" if isinstance(error, KeyError) else error
+        space = self._leaves[name][1]
+        return InputError(f"`{name}` does not fit the observation_space, which says {space}: {problem}.")
 
 
 def _shape(space: Any) -> Shape:

@@ -72,8 +72,8 @@ def test_each_step_has_its_own_asymmetrically_clipped_ratio(mean, advantage, rat
         means, zeros, ones, ones, torch.tensor([advantage]), torch.tensor(0.5), GrpoParams(env="")
     )
     clipped = float(not 0.8 <= ratio <= 1.28)
-    assert first.tolist() == pytest.approx([loss, 2 * (mean - 1) ** 2, clipped, ratio], rel=1e-5)
-    assert second.tolist() == [-advantage, 2, 0, 1]
+    assert first.tolist() == pytest.approx([loss, 2 * (mean - 1) ** 2, clipped, ratio, 2 * mean**2], rel=1e-5)
+    assert second.tolist() == [-advantage, 2, 0, 1, 0]
     first[0].backward()
     assert means.grad.ravel().tolist() == pytest.approx([gradient, 0], rel=1e-5)
 
@@ -109,6 +109,21 @@ def test_the_kl_penalty_holds_the_policy_near_its_start(tmp_path):
         return [trainer.step() for _ in range(8)][-1]["train/kl"]
 
     assert drift(30.0) < drift(0.0) / 5
+
+
+def test_target_kl_ends_an_update_before_the_first_step_that_starts_beyond_it(tmp_path):
+    def updated(**params):
+        trainer = make_trainer(tmp_path, POINT | {"minibatches": 1, "learning_rate": 1e-4} | params)
+        report = trainer.step()
+        return report, torch.cat([weight.ravel() for weight in trainer.policy.parameters()])
+
+    # An epoch is one step here. The mean over two is half the distance after the first.
+    two, after_two = updated(epochs=2)
+    after_one_step = 2 * two["train/update_kl"]
+    stopped, weights = updated(epochs=9, target_kl=1.01 * after_one_step)
+    assert (stopped["train/gradient_steps"], weights.equal(after_two)) == (2, True)
+    assert updated(epochs=9, target_kl=0.99 * after_one_step)[0]["train/gradient_steps"] == 1
+    assert updated(epochs=9, target_kl=1e9)[0]["train/gradient_steps"] == 9
 
 
 def test_chunks_stop_at_the_end_of_their_demonstration():

@@ -18,8 +18,12 @@ def export(policy: Policy, batch: Batch, folder: Path) -> dict[str, Any]:
     """policy.onnx goes from raw observations to actions in the environment's units."""
     saving.save_policy(policy, folder)
     policy, inputs = copy.deepcopy(policy).cpu(), policy.inputs
-    batch.reset(evaluation_seeds(0, 4))
-    examples = samples.upload_parts(inputs.observe(batch, np.arange(4)), policy.device)
+    starts = []
+    for seed in evaluation_seeds(0, 4):  # One after another, since an environment may be large.
+        batch.reset([seed])
+        starts.append(inputs.observe(batch, np.arange(1)))
+    joined = {name: np.concatenate([start[name] for start in starts]) for name in inputs.shapes}
+    examples = samples.upload_parts(joined, policy.device)
     vectors = [
         span | {"input": name}
         for name in inputs.vectors

@@ -21,7 +21,8 @@ from seedrace.trainers.parallel import average
 if TYPE_CHECKING:
     from seedrace.trainers.grpo.params import GrpoParams
 
-STATISTICS = ("train/policy_loss", "train/kl", "train/clip_fraction", "train/ratio")
+STATISTICS = ("train/policy_loss", "train/kl", "train/clip_fraction", "train/ratio", "train/update_kl")
+UPDATE_KL = STATISTICS.index("train/update_kl")
 IMAGE_ROWS = 128
 
 
@@ -39,7 +40,7 @@ def objective(
     noise: Tensor,
     params: "GrpoParams",
 ) -> Tensor:
-    """`STATISTICS` for each step [decision, step, 4], from actions [decision, step, action].
+    """`STATISTICS` for each step [decision, step, 5], from actions [decision, step, action].
 
     The policies are Gaussians of one fixed deviation, so log-probabilities and KL are squared distances.
     """
@@ -51,7 +52,8 @@ def objective(
     ratio = (distance(sampled, old_mean) - distance(sampled, mean)).clamp(max=20).exp()
     clipped = ratio.clamp(1 - params.clip_low, 1 + params.clip_high)
     loss = -torch.minimum(ratio * advantage[:, None], clipped * advantage[:, None])
-    return torch.stack([loss, distance(mean, reference_mean), (ratio != clipped).float(), ratio], dim=-1)
+    kl, update_kl = distance(mean, reference_mean), distance(mean, old_mean)
+    return torch.stack([loss, kl, (ratio != clipped).float(), ratio, update_kl], dim=-1)
 
 
 class Learner:
@@ -93,11 +95,19 @@ class Learner:
             self._samples(episodes, np.repeat(advantages, lengths)) if episodes else ({}, [])
         )
         totals = torch.zeros(len(STATISTICS) + 1, device=self.policy.device)
-        for _ in range(params.epochs):
-            for chosen in np.array_split(rng.permutation(sum(lengths)), minibatches):
-                totals += self._descend(observations, columns, chosen)
+        orders = (rng.permutation(sum(lengths)) for _ in range(params.epochs))
+        gradient_steps = 0
+        for chosen in (part for order in orders for part in np.array_split(order, minibatches)):
+            measured = self._find_gradients(observations, columns, chosen)
+            totals += measured
+            # All ranks see the same mean, so they stop together. Reading it waits for the GPU.
+            if params.target_kl and gradient_steps and measured[UPDATE_KL] / measured[-1] > params.target_kl:
+                break
+            self.optimiser.step()
+            gradient_steps += 1
         *sums, steps = totals.tolist()
-        return {name: total / steps for name, total in zip(STATISTICS, sums, strict=True)}
+        means = {name: total / steps for name, total in zip(STATISTICS, sums, strict=True)}
+        return means | {"train/gradient_steps": gradient_steps}
 
     def _minibatches(self, decisions: int) -> int:
         """The same on every rank, and few enough that each has a decision on some rank."""
@@ -118,8 +128,8 @@ class Learner:
     def _means(self, policy: Policy, observations: Parts) -> Tensor:
         return policy.mean(samples.upload_parts(observations, policy.device))[:, : policy.execute]
 
-    def _descend(self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray) -> Tensor:
-        """One gradient step. Returns the sums of `STATISTICS` and the step count, averaged over ranks."""
+    def _find_gradients(self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray) -> Tensor:
+        """For one minibatch. Returns the sums of `STATISTICS` and the step count, averaged over ranks."""
         policy = self.policy
         # Zeros, not None: ranks must agree on which gradients exist.
         gradients = [torch.zeros_like(weight) for weight in self.weights]
@@ -139,5 +149,4 @@ class Learner:
         # From a sum over steps to a mean, and down to the largest norm, in one pass.
         norm = torch.nn.utils.get_total_norm(gradients) / totals[-1]
         torch._foreach_mul_(gradients, (self.params.max_grad_norm / (norm + 1e-6)).clamp(max=1) / totals[-1])
-        self.optimiser.step()
         return totals

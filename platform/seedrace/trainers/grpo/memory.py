@@ -1,19 +1,38 @@
-"""What a run with cameras keeps in memory, estimated from its policy."""
+"""What a run keeps in memory: its environments and, with cameras, its frames and networks."""
 
 import math
 from collections.abc import Sequence
 
+import psutil
 import torch
 from torch import Tensor
 
+from seedrace.envs.batch import Batch
 from seedrace.trainers.grpo import samples
 from seedrace.trainers.grpo.cloning import keeps_its_encoder
 from seedrace.trainers.grpo.learner import rows_at_once
 from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.policy import Policy
+from seedrace.trainers.grpo.seeding import evaluation_seeds
 
 COPIES_OF_A_WEIGHT = 5
 """Itself, its gradient, Adam's two moments, and the reference."""
+MEASURABLE_BYTES = 4 * 2**20
+"""A process grows by less than this for reasons of its own."""
+
+
+def of_environments(batch: Batch, configs: Sequence[GrpoParams]) -> dict[str, int]:
+    """From what a second environment adds to this process. The first one also paid for its imports."""
+    process = psutil.Process()
+    before = process.memory_info().rss
+    batch.reset(evaluation_seeds(0, 2))
+    batch.observe(batch.running(), list(batch.shapes))
+    each = process.memory_info().rss - before
+    side_by_side = max(
+        min(params.num_envs, max(params.starts * params.group_size, params.eval.episodes))
+        for params in configs
+    )
+    return {"environments_bytes": each * side_by_side} if each >= MEASURABLE_BYTES else {}
 
 
 def estimate(

@@ -91,6 +91,8 @@ class GrpoParams(_Closed):
     """For each input of the policy, the part or parts of the environment's observation that make it."""
     success: Literal["last", "any"] | None = None
     """The step at which success counts. Unset: the last, with a warning if a success was lost."""
+    reward: Literal["env", "progress"] = "env"
+    """An episode's return: the sum of the environment's rewards, or a grade of its success and progress."""
 
     policy: str = "mlp"
     """`mlp`, `act`, or `module:MyPolicy`."""
@@ -142,6 +144,8 @@ class GrpoParams(_Closed):
     """The probability ratio is clipped above at 1 + clip_high."""
     kl_coef: NonNegativeFloat = 0.001
     """The weight of the KL divergence from the starting policy."""
+    target_kl: PositiveFloat | None = None
+    """An update ends once a minibatch is this far from the policy that played it. Unset: never early."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are scaled down to this norm."""
 

@@ -1,7 +1,7 @@
 """Checking a sweep's params before anything trains."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +22,14 @@ from seedrace.trainers.interface import Plan, SweepInfo
 TRIAL_SEEDS = 8
 _COSTLY = {
     **dict.fromkeys(("env", "env_kwargs", "max_steps", "observations", "checkpoint", "freeze_encoder"), True),
-    **dict.fromkeys(("policy", "policy_kwargs", "network", "chunk", "execute"), True),
+    **dict.fromkeys(("policy", "policy_kwargs", "network", "chunk", "execute", "reward"), True),
     "cloning": {"demonstrations", "episodes", "control_rate"},
 }
 """The params that can be checked only by building the environment and the policy."""
 
 
 def task_of(params: GrpoParams) -> Task:
-    return Task(params.env, params.env_kwargs, params.max_steps, params.success == "any")
+    return Task(params.env, params.env_kwargs, params.max_steps, params.success == "any", params.reward)
 
 
 def check(params: GrpoParams) -> None:
@@ -98,6 +98,9 @@ def _try_out(configs: list[GrpoParams], batch: Batch, sweep: SweepInfo, result: 
     """`configs` share all that is `_COSTLY`."""
     params = configs[0]
     result.warnings += _try_environment(params, batch)
+    if isinstance(batch, GymBatch):
+        with _refusing_env(params):
+            _add_estimates(memory.of_environments(batch, configs), result)
 
     def present(key: str, path: str | None) -> Path | None:
         if path and (found := sweep.locate(path)).exists():
@@ -130,22 +133,24 @@ def _try_out(configs: list[GrpoParams], batch: Batch, sweep: SweepInfo, result: 
 
 def _try_environment(params: GrpoParams, batch: Batch) -> Iterator[str]:
     """One reset and one step. If that episode is unhealthy, a few more tell whether all are."""
+    # Progress is read at the end of an episode, so that has to be reached.
+    steps = batch.max_steps if params.reward == "progress" else 1
+    still = np.zeros_like(batch.action_low).clip(batch.action_low, batch.action_high)
     if isinstance(batch, GymBatch) and not (batch.time_limit or params.max_steps):
         yield f"{params.env} has no time limit, so episodes stop at {batch.max_steps}. See max_steps."
     if params.max_steps and params.max_steps > batch.max_steps:
         yield f"{params.env} stops itself at {batch.max_steps} steps, before max_steps."
     for seed in evaluation_seeds(0, TRIAL_SEEDS):
-        try:
+        with _refusing_env(params):
             batch.reset([seed])
             batch.observe(batch.running(), list(batch.shapes))
-            replay(batch, 0, np.zeros_like(batch.action_low).clip(batch.action_low, batch.action_high)[None])
-        except Exception as error:
-            problem = f"A reset and a step of '{params.env}' failed. {explained(error)}"
-            raise ParamError("env", problem) from error
+            replay(batch, 0, np.tile(still, (steps, 1)))
         outcome = batch.outcome(0)
         if not (fault := outcome.fault if outcome else ""):
             return
         yield warnings.of_fault(params, fault)
+        if outcome and outcome.steps > 1:
+            return
     raise ParamError(
         "env",
         f"Every episode of '{params.env}' is unhealthy by its first step: {fault}. "
@@ -153,11 +158,23 @@ def _try_environment(params: GrpoParams, batch: Batch) -> Iterator[str]:
     )
 
 
+@contextmanager
+def _refusing_env(params: GrpoParams) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ParamError("env", f"A reset and a step of '{params.env}' failed. {explained(error)}") from error
+
+
+def _add_estimates(sizes: dict[str, int], result: Plan) -> None:
+    for name, size in sizes.items():
+        result.estimate[name] = max(size, result.estimate.get(name, 0))
+
+
 def _describe_cameras(
     configs: list[GrpoParams], policy: Policy, batch: Batch, demonstrated: int, result: Plan
 ) -> None:
-    for name, size in memory.estimate(policy, configs, batch.max_steps, demonstrated).items():
-        result.estimate[name] = max(size, result.estimate.get(name, 0))
+    _add_estimates(memory.estimate(policy, configs, batch.max_steps, demonstrated), result)
     if isinstance(policy, LeRobotPolicy):
         made = "; ".join(f"{name} from {', '.join(parts)}" for name, parts in policy.inputs.sources.items())
         result.notes.append(

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 
 from seedrace.envs.batch import Batch
 from seedrace.envs.gym_batch import GymBatch
-from seedrace.envs.gym_episode import OLD_API
+from seedrace.envs.gym_episode import OLD_API, Scoring
 from seedrace.envs.gym_processes import ParallelGymBatch
 from seedrace.envs.rendering import ADVICE, choose_back_end
 from seedrace.envs.stacking.cameras import MAX_SIZE
@@ -30,6 +30,7 @@ class Task:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     max_steps: int | None = None
     latch_success: bool = False
+    reward: Literal["env", "progress"] = "env"
 
     @property
     def is_stacking(self) -> bool:
@@ -45,7 +46,8 @@ class Task:
         if self.imports_a_module or "render_mode" in self.env_kwargs:
             choose_back_end()
         try:
-            arguments = (partial(self._make, self._factory(base)), self.max_steps, self.latch_success)
+            scoring = Scoring(self.latch_success, self.reward)
+            arguments = (partial(self._make, self._factory(base)), self.max_steps, scoring)
             return ParallelGymBatch(*arguments, threads) if threads > 1 else GymBatch(*arguments)
         except ParamError:
             raise

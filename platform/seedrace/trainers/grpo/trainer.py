@@ -170,7 +170,8 @@ class GrpoTrainer:
 
     def _named(self, prefix: str, values: dict[str, float]) -> dict[str, float]:
         """Without the metrics that mean nothing for this run."""
-        idle = [] if self.batch.reports_success else ["success", "progress", "mixed_groups"]
+        idle = [] if self.batch.reports_success else ["success", "mixed_groups"]
+        idle += [] if self.batch.reports_success or self.params.reward == "progress" else ["progress"]
         idle += [] if self.params.bank.share else ["branch_groups", "bank_size"]
         return {f"{prefix}/{name}": value for name, value in values.items() if name not in idle}
 
