@@ -65,9 +65,11 @@ def ranking_table(
 
 def _seed_marks(config: ConfigResult) -> str:
     """Across tasks, a seed shows the state of its run that most needs attention."""
-    states: dict[object, list[str]] = {}
+    states: dict[int, list[str]] = {}
+    earlier: Counter[str] = Counter()  # Tasks may have different seeds, so runs are paired by their order.
     for run in config.runs:
-        states.setdefault(run.seed if run.task else run.id, []).append(run.state)
+        states.setdefault(earlier[repr(run.task)], []).append(run.state)
+        earlier[repr(run.task)] += 1
     return "".join(_SEED_MARKS[max(each, key=list(_SEED_MARKS).index)] for each in states.values())
 
 
