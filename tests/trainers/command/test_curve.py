@@ -4,7 +4,7 @@ from pathlib import PurePath
 import pytest
 
 from seedrace import Diverged, SeedraceError
-from seedrace.race.scores import smoothed
+from seedrace.race import runs
 from seedrace.trainers.command.curve import Curve, stops_early
 
 
@@ -24,8 +24,15 @@ def values_of(points, steps=100, iterations=10, offset=0):
     return {index: means["r"] for index, means in enumerate(taken, 1) if "r" in means}
 
 
+def race_score(values):
+    curve = runs.Curve()
+    for iteration, value in values.items():
+        curve.add(iteration, value)
+    return curve.score()
+
+
 def score(points, **how):
-    return smoothed(list(values_of(points, **how).values()))
+    return race_score(values_of(points, **how))
 
 
 WHOLE = range(1, 101)
@@ -123,7 +130,7 @@ def test_whatever_a_script_logs_its_score_is_that_of_the_end_of_its_training_or_
             continue
         if values and not stops_early(list(values), ITERATIONS):
             scored += 1
-            assert smoothed(list(values.values())) >= 0.7 * min(length, STEPS)
+            assert race_score(values) >= 0.7 * min(length, STEPS)
             # One that trains on past `steps` is scored there, but only if that is near its end.
             trained = max(value for tag, _, value, _ in points if tag == "r" and value)
             assert max(values.values()) + WIDEST_GAP >= 0.7 * trained
