@@ -53,3 +53,12 @@ def parents(key: str) -> list[str]:
 def overlap(first: str, second: str) -> bool:
     """Whether the keys are the same, or one lies inside the other."""
     return f"{first}.".startswith(f"{second}.") or f"{second}.".startswith(f"{first}.")
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Every string among the values of nested mappings and lists."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(inner)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from seedrace.config.axis import Axis, identity
+from seedrace.config.keys import texts_in
 from seedrace.config.space import Point, cells
 from seedrace.config.sweep import Sweep
 from seedrace.config.writing import inline
@@ -32,7 +33,7 @@ def warnings(sweep: Sweep, *, typed: bool) -> Iterator[str]:
     values = {f"params.{key}": value for key, value in sweep.params.items()}
     values |= {f"search.{key}": axis.values for key, axis in sweep.axes.items()}
     for key, value in values.items():
-        for text in _texts(value):
+        for text in texts_in(value):
             if advice := next((say for form, say in _NOT_TEXT.items() if re.fullmatch(form, text)), None):
                 yield f"{key} {'is' if text is value else 'holds'} the text '{text}'. {advice}"
                 break
@@ -46,14 +47,6 @@ def alike(points: list[Point], params: Sequence[Any]) -> Iterator[str]:
         if (other := first.setdefault(name, point)) is not point:
             yield f"{inline(other)} and {inline(point)} give the trainer the same params. Keep one."
             return
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
 
 
 def notes(sweep: Sweep, *, typed: bool) -> Iterator[str]:

@@ -13,12 +13,13 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
+from seedrace.config.keys import texts_in
 from seedrace.errors import InputError
 from seedrace.redaction import MASK, hide_secrets, is_secret, names_a_secret
 
@@ -149,7 +150,7 @@ def lift(sections: Mapping[str, Any]) -> tuple[dict[str, Any], Secrets]:
 
 
 def stand_ins(data: Any) -> list[str]:
-    found = (each for text in _texts(data) for each in _STAND_IN.finditer(text))
+    found = (each for text in texts_in(data) for each in _STAND_IN.finditer(text))
     return list(dict.fromkeys(each[0] for each in found if not each["escaped"]))
 
 
@@ -292,14 +293,6 @@ def _spellings(value: str) -> set[str]:
         as_uri = quote(text, safe="", errors="replace")
         spellings |= {text, repr(text)[1:-1], json.dumps(text)[1:-1], text.replace("'", "\\'"), as_uri}
     return spellings
-
-
-def _texts(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for inner in data.values() if isinstance(data, dict) else data:
-            yield from _texts(inner)
 
 
 def _with_texts(data: Any, change: Callable[[str], Any]) -> Any:

@@ -7,13 +7,13 @@ import shutil
 import stat
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from seedrace.config.keys import leaves
+from seedrace.config.keys import leaves, texts_in
 from seedrace.config.sweep import Sweep
 from seedrace.fingerprint.imports import Modules, imports_in, is_installed, strings_in
 from seedrace.trainers.command.template import Template
@@ -76,7 +76,7 @@ def find_sources(
     sweep: Sweep, points: list[dict[str, Any]], base: Path, modules: Iterable[str]
 ) -> dict[Path, Source]:
     """`points` are the configs' searched keys, and `modules` are those that the trainer is known to need."""
-    values = set(_texts([sweep.params, sweep.search, sweep.across, points]))
+    values = set(texts_in([sweep.params, sweep.search, sweep.across, points]))
     start = [base / Path(sweep.cwd).expanduser()] if sweep.cwd else []
     folders = (*start, base, Path.cwd())
     inherited = [Path(each).absolute() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
@@ -90,14 +90,6 @@ def find_sources(
     for value in sorted(values):
         finder.add_value(value)
     return finder.follow()
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
 
 
 def _command_words(sweep: Sweep, points: list[dict[str, Any]]) -> list[str]:
