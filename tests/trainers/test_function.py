@@ -3,7 +3,11 @@ import sys
 
 import pytest
 
-from seedrace import RunContext, SeedraceError
+import seedrace
+from seedrace import InputError, RunContext, SeedraceError
+from seedrace.policies.actions import evaluate, export
+from seedrace.policies.choice import Choice
+from seedrace.storage.store import Store
 from seedrace.trainers.registry import find_trainer
 from tests.support.sessions import InProcess
 
@@ -130,3 +134,61 @@ def test_a_function_may_set_a_signal_handler_as_simulators_do(build):
         run.report({"score": 1})
 
     assert build(train).step() == {"score": 1}
+
+
+def saving(params, run):
+    total = int((run.checkpoint / "total").read_text()) if run.checkpoint else 0
+    for index in range(run.start, run.iterations):
+        total += params["x"] * index
+        TRAINED.append((params["x"], index))
+        run.report({"score": total}, save=lambda folder, now=total: (folder / "total").write_text(str(now)))
+
+
+TRAINED = []
+SAVING = {"trainer": saving, "metric": "score", "mode": "max", "seeds": 1, "tracking": False}
+
+
+def stop_at(session, iteration):
+    def after_step():
+        session.controller.stopping = session.recorder.state.run(0, 0).iteration >= iteration
+
+    return session.run(after_step=after_step)
+
+
+def test_a_function_goes_on_from_what_it_saved_and_can_be_lengthened(tmp_path, local):
+    TRAINED.clear()
+    keys = SAVING | {"params": {"x": 1}, "iterations": 10}
+    stop_at(InProcess(tmp_path / "out", **keys), 4)
+    assert 4 <= len(TRAINED) < 10
+    InProcess(tmp_path / "out", **keys).run()
+    longer = keys | {"iterations": 15}
+    result = seedrace.run(longer, tmp_path / "longer", reuse=tmp_path / "out", progress=False)
+    assert [index for _, index in TRAINED] == list(range(15))
+    assert result.configs[0].runs[0].score == pytest.approx((55 + 66 + 78 + 91 + 105) / 5)
+    choice = Choice(Store(tmp_path / "longer"), None)
+    with pytest.raises(InputError, match="Only your function knows how to load"):
+        evaluate(choice, 1, "cpu")
+    export(choice, tmp_path / "policy")
+    assert [file.read_text() for file in (tmp_path / "policy/checkpoint").iterdir()] == ["105"]
+
+
+@pytest.mark.parametrize("pause", [True, None])
+def test_a_function_waits_at_a_rung_only_with_pause(tmp_path, pause):
+    session = InProcess(tmp_path, **SAVING, search={"x": {"grid": list(range(8))}}, pause=pause)
+    stretch = session.stretch(session.suggest())
+    while not stretch.paused:
+        stretch.step()
+    stretch.close()
+    assert stretch.iteration == (session.sweep.rules.rungs[0] if pause else 10)
+
+
+def forgetful(params, run):
+    for index in range(run.iterations):
+        run.report({"score": index}, save=lambda folder: (folder / "state").touch())
+
+
+def test_a_function_that_ignores_its_checkpoint_is_not_scored(tmp_path):
+    stop_at(InProcess(tmp_path, **SAVING | {"trainer": forgetful}), 4)
+    session = InProcess(tmp_path, **SAVING | {"trainer": forgetful})
+    assert session.run().state == "failed"
+    assert "without reading run.checkpoint" in str(session.controller.error)

@@ -19,6 +19,7 @@ from seedrace.execution.concealing import concealed_output
 from seedrace.execution.messages import Job
 from seedrace.execution.worker import device_for, enter_working_directory
 from seedrace.results.formatting import number, plural, size
+from seedrace.trainers import info
 from seedrace.trainers.interface import RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
 
@@ -36,7 +37,8 @@ class SweepTrial:
         self._cluster, self._sweep, self._params = cluster, sweep, params
         self._job = Job(sweep, out="", base=str(base), cwd=str(cluster.cwd))
         self._trainer, self._nodes = trainer_of(sweep, base), cluster.nodes(measure_cards=True)
-        self._uses_gpu = getattr(self._trainer, "uses_gpu", False)
+        self._info = info.describe(self._trainer)
+        self._uses_gpu = self._info.uses_gpu
         self._capacity = resources.capacity(sweep.resources, self._uses_gpu, self._nodes)
         self._question = resources.gpu_question(sweep.resources, self._nodes) if may_need_gpu else None
         self.measurements: dict[str, Measurements] = {}
@@ -45,11 +47,11 @@ class SweepTrial:
     @property
     def needs(self) -> Needs:
         on_gpu = any(request.gpu for request in self._capacity)
-        own_process = getattr(self._trainer, "own_process", False)
+        own_process = self._info.own_process
         typed = typed_params(
             self._trainer, self._job.sweep.secrets.fill(self._params)
         )  # With their defaults.
-        params = leaves(typed.model_dump() if hasattr(typed, "model_dump") else typed)
+        params = leaves(typed.model_dump() if self._info.params_model else typed)
         return Needs(
             kernels=on_gpu and not own_process,
             nvml=on_gpu and (own_process or bool(self._sweep.resources.gpu_memory)),
@@ -71,6 +73,8 @@ class SweepTrial:
             else:
                 self.measurements[node] = result
                 yield self._judge(node, result)
+                if result.resume:
+                    yield Check("resume", node, result.resume.ok, result.resume.detail, result.resume.fix)
 
     def seconds(self, runs: int, iterations: int) -> float | None:
         """For so many `runs` and `iterations` in all, at the slowest node's pace on a full cluster."""
@@ -109,10 +113,11 @@ class SweepTrial:
             f"{number(found.iteration_seconds, 3)} s an iteration on {found.device}",
             f"{number(found.start_seconds, 2)} s to start",
             f"peak memory {size(found.peak_memory_bytes)}",
-            "cannot pause"
-            if found.checkpoint_bytes is None
-            else f"checkpoint {size(found.checkpoint_bytes)}",
         ]
+        if found.checkpoint_bytes is not None:
+            parts.append(f"checkpoint {size(found.checkpoint_bytes)}")
+        elif not found.resume:
+            parts.append("cannot pause")
         if not (peak := found.peak_gpu_bytes):
             return Check("trainer", node, True, ", ".join(parts))
         detail = ", ".join(

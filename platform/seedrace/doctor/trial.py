@@ -13,9 +13,10 @@ from typing import Any, Self
 import psutil
 
 from seedrace.cluster.gpu import CONTEXT_BYTES, GIB, Card
+from seedrace.doctor.resume import Resume, train_to_a_checkpoint, try_resume
 from seedrace.errors import SeedraceError, suggest
 from seedrace.scratch import scratch_folder
-from seedrace.trainers.interface import RunContext
+from seedrace.trainers.interface import Checkpoint, RunContext
 from seedrace.trainers.run import TrainerRun
 
 TIMED_SECONDS = 5
@@ -37,7 +38,9 @@ class Measurements:
     gpu_memory: str | None
     """What to ask for."""
     checkpoint_bytes: int | None
-    """None for a run that cannot pause."""
+    """None for a run that seedrace does not save."""
+    resume: Resume | None = None
+    """For a script with the key `resume`."""
 
 
 def measure(
@@ -52,16 +55,22 @@ def measure(
         with TrainerRun(trainer_class, params, context) as run:
             built = time.monotonic() - began
             steps.take(run)
-            last = context.iterations - run.can_save
+            resumes = run.info.kind == "command" and bool(trainer_class.sweep.resume)
+            last = context.iterations // 2 if resumes else context.iterations - run.can_save
             while run.iteration < last and sum(steps.seconds[1:]) < TIMED_SECONDS:
                 steps.take(run)
+            if resumes:
+                train_to_a_checkpoint(run, steps.take)
             run.save(checkpoint)
-            if run.can_save and not run.reusable:  # This process cannot build a second one.
+            can_save = run.can_save
+            if can_save and not run.reusable:  # This process cannot build a second one.
                 steps.resume(run, checkpoint, run.iteration)
             peaks.read()
-        if run.can_save and run.reusable:
+        resume = try_resume(trainer_class, params, context, run.iteration) if resumes else None
+        if can_save and run.reusable:
             iteration = run.iteration
             del run
+            context = replace(context, resume_from=Checkpoint(checkpoint, iteration))
             with TrainerRun(trainer_class, params, context) as run:
                 steps.resume(run, checkpoint, iteration)
         steps.check_metric(whole_run=run.iteration >= context.iterations)
@@ -76,7 +85,8 @@ def measure(
         peak_memory_bytes=peaks.memory,
         peak_gpu_bytes=peaks.gpu or None,
         gpu_memory=f"{math.ceil(HEADROOM * peaks.gpu / GIB)}GiB" if peaks.gpu else None,
-        checkpoint_bytes=saved if run.can_save else None,
+        checkpoint_bytes=saved if can_save else None,
+        resume=resume,
     )
 
 

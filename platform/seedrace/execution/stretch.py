@@ -24,7 +24,9 @@ from seedrace.redaction import redact
 from seedrace.storage import checkpoints
 from seedrace.storage.runfiles import RunFiles, log_name
 from seedrace.storage.store import StorageError, has_no_room, is_disk_full
-from seedrace.trainers.interface import Interrupted, Killed, Notice, RunContext
+from seedrace.trainers.command.trainer import Halt
+from seedrace.trainers.info import describe
+from seedrace.trainers.interface import CannotResume, Checkpoint, Interrupted, Killed, Notice, RunContext
 from seedrace.trainers.run import TrainerRun, checkpoint_interval, storable
 
 HANG_SECONDS = 2
@@ -49,7 +51,11 @@ class Stretch:
         )
         self._said: set[str] = set()
         self._earlier_children = process_tree.children()
-        self._can_pause, self._has_value, self._restoring = True, False, False
+        self._info = describe(worker.trainer_class)
+        self._can_pause = self._info.can_pause(self._sweep.pause)
+        self._can_save, self._restoring = True, False
+        self._first_value = task.first_value or math.inf
+        """The iteration at which the ranking metric was first finite."""
         self._seconds_before = self._began = self._saved_at = self._save_seconds = 0.0
         self.iteration = 0
         self.paused = False
@@ -67,7 +73,11 @@ class Stretch:
     def go_on(self, task: Task) -> None:
         """Past the rung at which the run paused."""
         self._task, self.paused = task, False
-        self._start()
+        if self._run and self._info.kind == "command":  # It was ended at the rung, and is built again.
+            self._run.close()
+            self._run = None
+        else:
+            self._start()
 
     def step(self) -> Reported | None:
         """One iteration, after building the trainer if need be. None if the run paused without one."""
@@ -75,15 +85,19 @@ class Stretch:
             if self._files is None and not self._open():
                 self.paused, self.reusable = True, False
                 return None
-            return self._iterate()
-        except Interrupted:
+            if self._run is None:
+                self._restore()
+            with suppress(Interrupted):
+                return self._iterate()
+            self._halt("cut" if self._signal == "drop" else "stop")
             self._release("cut" if self._signal == "drop" else "pending")
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             self._fail(error)
         return None
 
     def close(self) -> None:
-        faulthandler.dump_traceback_later(CLOSE_SECONDS, file=2, exit=True)
+        grace = self._sweep.stop.grace if self._sweep.stop else 0
+        faulthandler.dump_traceback_later(CLOSE_SECONDS + grace, file=2, exit=True)
         try:
             if self._run:
                 self.reusable &= self._run.reusable
@@ -112,35 +126,70 @@ class Stretch:
         self._stack.enter_context(process_state.output_to(self._files.log))
         self._stack.enter_context(concealed_output(self._sweep.secrets))
         self._stack.enter_context(process_state.restored())
-        if not self._gpu.wait_for_memory(self._status, self._ending):
-            return False
-        self._restore(self._files.folder)
-        self._has_value = (self._task.first_value or math.inf) <= self.iteration
-        self._saved_at = time.monotonic()
-        return True
+        return self._gpu.wait_for_memory(self._status, self._ending)
 
-    def _restore(self, files: Path) -> None:
-        """From the newest checkpoint that is whole, or else from the start."""
+    def _restore(self) -> None:
+        if self._info.kind == "command":
+            self._restore_command()
+        elif not self._restore_checkpoint():
+            self._build(None)
+        if not self._can_pause:
+            self._cannot_pause()
+        self._forget_later_values()
+        self._saved_at = time.monotonic()
+
+    def _restore_checkpoint(self) -> bool:
+        """From the newest that is whole, if there is one."""
         run_id = self._task.run_id
         for saved in reversed(self._task.checkpoints):
             with saving.opened(self._worker, saved.path) as folder:
                 if folder:
                     self.iteration, self._seconds_before = saved.iteration, saved.seconds
                     self._restoring = True
-                    self._build(files).load(folder, saved.iteration)
+                    self._build(Checkpoint(folder, saved.iteration)).load(folder, saved.iteration)
                     self._restoring = False
-                    return
+                    return True
             self._warn(f"{run_id}'s checkpoint {saved.iteration} is damaged, so it went back further.")
-        if not self._build(files).can_save:
-            self._cannot_pause()
+        return False
 
-    def _build(self, files: Path) -> TrainerRun:
+    def _restore_command(self) -> None:
+        """A command's checkpoints are among its own files, and its trainer chooses one."""
+        assert self._files
+        resume_from = None
+        if self._task.checkpoints and self._sweep.resume:
+            saved = self._task.checkpoints[-1]
+            # The last iteration is reported again, since a script may still have its final files to write.
+            self.iteration = min(saved.iteration, self._sweep.iterations - 1)
+            self._seconds_before = saved.seconds
+            resume_from = Checkpoint(self._files.folder, self.iteration)
+        self._build(resume_from).trainer.attach(self._keep, was_discarded=self._task.was_discarded)
+
+    def _keep(self, iteration: int | None, checkpoint: Path) -> None:
+        assert self._files
+        self._files.publish()
+        if iteration is not None:
+            self._tell(Saved(self._task.run, iteration, self._files.path_of(checkpoint), self._seconds))
+
+    def _halt(self, reason: Halt) -> None:
+        """Ends a command, which may use its grace to save."""
+        if self._run and self._info.kind == "command":
+            with saving.if_slow(lambda: self._status(SAVING)):
+                self._run.trainer.halt(reason)
+
+    def _forget_later_values(self) -> None:
+        if self._first_value > self.iteration:
+            self._first_value = math.inf
+
+    def _build(self, resume_from: Checkpoint | None) -> TrainerRun:
+        assert self._files
         worker = self._worker
         self._start()
         context = RunContext(
             seed=self._task.seed,
             iterations=self._sweep.iterations,
-            folder=files,
+            folder=self._files.folder,
+            until=self._task.until,
+            resume_from=resume_from,
             device=worker.device,
             rank=worker.rank,
             world_size=worker.world_size,
@@ -176,6 +225,10 @@ class Stretch:
             self._release("finished")
             return None
         metrics = self._run.step()
+        if self._run.iteration <= self.iteration:  # A script went on from an earlier place.
+            self.iteration, self._seconds_before = self._run.iteration - 1, self._seconds
+            self._forget_later_values()
+            self._start()
         self.iteration = self._run.iteration
         for name in metrics.ignored:
             self._warn(f"The metric '{name}' is not a number, so it is not recorded.")
@@ -188,6 +241,7 @@ class Stretch:
         if failure:
             self._release("diverged" if failure.name == "diverged" else "failed", failure)
         elif signal == "drop":
+            self._halt("cut")
             self._release("cut")
         else:
             self._save_or_pause(due, stopping=bool(signal))
@@ -198,18 +252,28 @@ class Stretch:
         metric, timeout = str(self._sweep.metric), self._sweep.timeout
         if metric in report.metrics and metric not in report.provisional:
             value = report.metrics[metric]
-            if math.isinf(value) or (math.isnan(value) and self._has_value):
+            if math.isinf(value) or (math.isnan(value) and self._first_value < self.iteration):
                 return failures.diverged(metric, value, self.iteration)
-            self._has_value |= math.isfinite(value)
+            if math.isfinite(value):
+                self._first_value = min(self._first_value, self.iteration)
         return failures.timed_out(timeout) if timeout and self._seconds > timeout else None
 
     def _save_or_pause(self, due: bool, stopping: bool) -> None:
-        arrived = self.iteration >= self._task.until
-        if self._can_pause and (due or stopping or arrived):
-            self._save()
-        if self.iteration == self._sweep.iterations:
+        assert self._run
+        finished = self.iteration == self._sweep.iterations
+        waits = self._can_pause and self.iteration >= self._task.until
+        if self._info.kind == "command":
+            if finished or waits or stopping:
+                self._halt("end" if finished else "rung" if waits else "stop")
+        elif self._run.can_save:
+            if self._can_save and (due or stopping or waits or finished):
+                self._save()
+        elif waits and not finished:
+            self._warn("A run's report at a rung had no 'save', so the run trained on without waiting there.")
+            self._cannot_pause()
+        if finished:
             self._release("finished")
-        elif stopping or (arrived and self._can_pause):
+        elif stopping or (waits and self._can_pause):
             self._release("pending")
 
     def _save(self) -> None:
@@ -222,6 +286,7 @@ class Stretch:
             self._tell(Saved(self._task.run, self.iteration, path, self._seconds))
         else:
             self._warn("The trainer's save() wrote no file, so its runs are never paused, and cannot resume.")
+            self._can_save = False
             self._cannot_pause()
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - began
@@ -255,6 +320,8 @@ class Stretch:
             self.error = failures.describe(failure)
         if storage_error := self._storage_error(error):
             self._send(Fatal(str(storage_error)))
+        elif isinstance(error, CannotResume):
+            self._send(Fatal(f"{task.run_id} cannot go on. {self._sweep.secrets.conceal(str(error))}"))
         elif worker.world_size > 1 and _PEER_DIED.search(repr(error)):
             self._send(Retry(failure.message))
         elif isinstance(error, Killed):

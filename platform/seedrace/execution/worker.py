@@ -16,6 +16,7 @@ from seedrace.execution.messages import Job
 from seedrace.offline import set_variables
 from seedrace.storage import header
 from seedrace.storage.store import Store
+from seedrace.trainers.info import describe
 from seedrace.trainers.registry import register, trainer_of
 
 
@@ -71,7 +72,7 @@ def device_for(trainer_class: Any, gpu_ids: Sequence[str], cap_bytes: int | None
     """As `open_device`. A trainer with a process of its own brings its own CUDA, so torch is not asked."""
     if not gpu_ids:
         return "cpu", None
-    if getattr(trainer_class, "own_process", False):
+    if describe(trainer_class).own_process:
         return "cuda:0", Card.find(gpu_ids[0])
     return open_device(gpu_ids[0], cap_bytes)
 

@@ -101,7 +101,8 @@ def _command_words(sweep: Sweep, points: list[dict[str, Any]]) -> list[str]:
         return _PLACEHOLDER.sub(lambda at: str(params.get(at[1], environment.get(at[1], at[0]))), word)
 
     words: list[str] = []
-    for word in Template(sweep.command or ()).words:
+    template = Template.of(sweep)
+    for word in (*template.words, *template.resume_words):
         words += dict.fromkeys(filled(word, params) for params in runs) if "{" in word else [word]
     return words
 

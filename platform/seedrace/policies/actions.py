@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,13 @@ from seedrace.race.verdict import interval
 from seedrace.results.formatting import listing, params_text
 from seedrace.results.model import RunResult
 from seedrace.scratch import scratch_folder
+from seedrace.storage import checkpoints
 from seedrace.storage.runfiles import FILES
 from seedrace.storage.secret_files import find_secrets, remove_secrets, take_note
 from seedrace.trainers.command.copies import remove_unchanged_copies
-from seedrace.trainers.command.logs import EARLIER
+from seedrace.trainers.command.logs import OURS
 from seedrace.trainers.command.template import with_stated_switches
+from seedrace.trainers.function import MARK_FILE
 from seedrace.trainers.interface import Notice
 from seedrace.trainers.run import clean_metrics
 
@@ -161,9 +164,11 @@ def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> list[str]:
     path = files_path(run_id)
     own = folder.with_name("own")
     own.mkdir()
-    for name in set(choice.store.names(path)) - {EARLIER}:
+    for name in set(choice.store.names(path)) - set(OURS):
         choice.store.download(f"{path}/{name}", own / name)
     remove_unchanged_copies(own)
+    if not choice.record.sweep.command:
+        _copy_function_checkpoint(choice, run_id, own / "checkpoint")
     warnings = remove_secrets(own, take_note(own), choice.store.address(path))
     names = {file.name for file in own.iterdir()}
     if not names:
@@ -173,3 +178,12 @@ def _copy_own_files(choice: Choice, run_id: str, folder: Path) -> list[str]:
         )
     own.replace(folder / FILES if names & DESCRIPTIONS else folder)
     return warnings
+
+
+def _copy_function_checkpoint(choice: Choice, run_id: str, target: Path) -> None:
+    run = next(each for each in choice.record.started_runs if each.id == run_id)
+    if not run.checkpoints or target.exists():
+        return
+    with checkpoints.opened(choice.store, run.checkpoints[-1].path) as folder:
+        if folder:
+            shutil.copytree(folder, target, ignore=shutil.ignore_patterns(MARK_FILE, checkpoints.MANIFEST))

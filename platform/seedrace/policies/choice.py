@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from seedrace.config.document import Document
 from seedrace.config.keys import nest
 from seedrace.config.overrides import apply_override
 from seedrace.config.secrets import Secrets, is_variable, lift, why_missing
-from seedrace.config.sweep import Sweep
+from seedrace.config.sweep import RESUMING, Sweep
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, SeedraceError, suggest
 from seedrace.execution.concealing import concealed_output
@@ -27,6 +28,8 @@ from seedrace.storage.journal import read_state
 from seedrace.storage.runfiles import FILES
 from seedrace.storage.store import Store
 from seedrace.trainers.command.template import with_stated_switches
+from seedrace.trainers.function import MARK_FILE
+from seedrace.trainers.info import describe
 from seedrace.trainers.interface import Notice, RunContext
 from seedrace.trainers.registry import trainer_of, typed_params
 from seedrace.trainers.run import TrainerRun
@@ -51,10 +54,13 @@ class Choice:
         self.listener: Callable[[Notice], None] = lambda notice: None
         """Gets the trainer's statuses and warnings."""
 
-    @property
+    @cached_property
     def has_checkpoints(self) -> bool:
-        """False for a sweep of a command, a function or a class with no `save`."""
-        return any(run.checkpoints for run in self.record.started_runs)
+        """Whether seedrace can load them. Those of a command or a function are for its own eyes."""
+        saved = next((run.checkpoints[-1] for run in self.record.started_runs if run.checkpoints), None)
+        if saved is None or self.record.sweep.command:
+            return False
+        return not self.store.is_file(f"{saved.path}/{MARK_FILE}")
 
     @property
     def runs(self) -> list[RunResult]:
@@ -105,7 +111,7 @@ class Choice:
         sweep = with_stated_switches(self.record.sweep)
         iterations = iterations or sweep.iterations
         kept = {"trainer", "command", "first_step", "cwd", "switches", "metric", "mode"}
-        kept |= {"resources", "checkpoint_every", "retries"}
+        kept |= {"resources", "checkpoint_every", "retries", "pause", *RESUMING}
         return Sweep(
             **sweep.model_dump(include=kept),
             name=f"{sweep.name[:190]}-{self.config.id}",
@@ -122,6 +128,12 @@ class Choice:
         self, run: RunResult, method: Literal["evaluate", "play", "export"], device: str
     ) -> Iterator[Any]:
         """With `run`'s checkpoint loaded, for a call to `method`."""
+        if run.checkpoint and not self.has_checkpoints:
+            kind = "script" if self.record.sweep.command else "function"
+            raise InputError(
+                f"Only your {kind} knows how to load what it saved, so seedrace cannot {method} {run.id}. "
+                f"Its newest checkpoint is {run.checkpoint}, and `seedrace export` copies its files."
+            )
         if not self.has_checkpoints:
             raise InputError(
                 f"{run.id} has no checkpoint that seedrace can load, as only a class with save() has one. "
@@ -130,7 +142,7 @@ class Choice:
             )
         record, base = self.record, Path(self.record.header.base)
         trainer_class = trainer_of(record.sweep, base)
-        if not hasattr(trainer_class, method):
+        if method not in describe(trainer_class).actions:
             raise InputError(
                 f"The trainer {record.sweep.trainer} has no {method}(), which this command calls. "
                 f"What it saved for {run.id} is in {run.checkpoint}."

@@ -1,11 +1,11 @@
 """A run's own files and its output log, as a local folder wherever the sweep folder is."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from seedrace.scratch import scratch_folder
 from seedrace.storage.checkpoints import run_path
-from seedrace.storage.store import Store
+from seedrace.storage.store import StorageError, Store
 
 FILES = "files"
 
@@ -30,20 +30,31 @@ class RunFiles:
                 store.download(f"{self._path}/{name}", self._root / name)
         self._published = self._stamps()
 
+    def path_of(self, file: Path) -> str:
+        """In the sweep folder."""
+        return f"{self._path}/{file.relative_to(self._root).as_posix()}"
+
     def publish(self) -> None:
+        """In the order of writing, and removals last, so that a kill leaves the folder as it once was."""
         stamps = self._stamps()
+        for name, _ in sorted(stamps.items() - self._published.items(), key=lambda item: item[1]):
+            try:
+                self._store.upload(self._root / name, f"{self._path}/{name}")
+            except StorageError:
+                if (self._root / name).exists():  # A script that is still running may have removed it.
+                    raise
         for name in self._published.keys() - stamps.keys():
             self._store.remove(f"{self._path}/{name}")
-        for name, _ in stamps.items() - self._published.items():
-            self._store.upload(self._root / name, f"{self._path}/{name}")
         self._published = stamps
 
     def close(self) -> None:
         self._stack.close()
 
     def _stamps(self) -> dict[str, tuple[int, int]]:
-        files = (file for file in self._root.rglob("*") if file.is_file()) if self._copy else ()
-        return {
-            str(file.relative_to(self._root)): (file.stat().st_mtime_ns, file.stat().st_size)
-            for file in files
-        }
+        stamps = {}
+        for file in self._root.rglob("*") if self._copy else ():
+            with suppress(FileNotFoundError):
+                if file.is_file():
+                    stat = file.stat()
+                    stamps[str(file.relative_to(self._root))] = stat.st_mtime_ns, stat.st_size
+        return stamps

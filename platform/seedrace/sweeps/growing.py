@@ -106,9 +106,10 @@ def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState, edited: list
         )
     if reuse.without_checkpoint:
         yield f"{plural(reuse.without_checkpoint, 'reused run')} had no whole checkpoint, only scores."
-    if old.iterations != new.iterations:
+    old_length, new_length = old.steps or old.iterations, new.steps or new.iterations
+    if old_length != new_length:
         yield (
-            f"The reused runs began with a length of {old.iterations}, not {new.iterations}. A schedule "
+            f"The reused runs began with a length of {old_length}, not {new_length}. A schedule "
             "that depends on the length, such as a decaying learning rate, followed the old one until now."
         )
     if old.resources.workers != new.resources.workers:

@@ -16,6 +16,7 @@ from seedrace.execution.controller import Launcher
 from seedrace.execution.interrupts import Interrupts
 from seedrace.execution.messages import Job
 from seedrace.storage.store import Store
+from seedrace.trainers.info import describe
 from seedrace.trainers.registry import trainer_of, unimportable
 
 
@@ -54,9 +55,7 @@ def on_ray(job: Job, launch: Launch, log: StringIO, interrupts: Interrupts) -> I
             job = replace(
                 job, cwd=str(cluster.cwd), environment=cluster.user_environment, embedded=cluster.embedded
             )
-            launcher = TuneLauncher(
-                job, cluster, launch.callbacks, uses_gpu=getattr(trainer, "uses_gpu", False)
-            )
+            launcher = TuneLauncher(job, cluster, launch.callbacks, uses_gpu=describe(trainer).uses_gpu)
             launcher.preflight()
             yield launcher
 

@@ -19,6 +19,7 @@ from seedrace.fingerprint.code import Code
 from seedrace.redaction import redact
 from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
 from seedrace.sweeps.secrets import concealed_plan, with_secrets
+from seedrace.trainers.info import describe
 from seedrace.trainers.interface import Plan, SweepInfo
 from seedrace.trainers.registry import BUILT_IN, trainer_of, typed_params, with_named_trainer
 
@@ -91,6 +92,8 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
         trainer = trainer_of(sweep, file.base)
     except InputError as error:
         raise file.document.error("command" if sweep.command else "trainer", str(error)) from None
+    if sweep.pause and not describe(trainer).can_pause(sweep.pause):
+        raise file.document.error("pause", "a class needs save(folder) and load(folder) to wait at rungs.")
     configs = sweep.draw()
     plan = concealed_plan(file, lambda: _ask_trainer(trainer, file, configs, starting))
     plan.warnings += unset_variables
@@ -100,7 +103,7 @@ def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:
         key: value for key, value in plan.params.items() if not any(overlap(key, other) for other in given)
     }
     sweep = sweep.model_copy(update={"metric": metric, "mode": mode, "params": sweep.params | added})
-    typed = hasattr(trainer, "Params")
+    typed = describe(trainer).params_model is not None
     return Planned(
         file,
         sweep,
@@ -135,7 +138,7 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
             starting=starting,
             base=file.base,
         )
-        plan = trainer.plan(info) if hasattr(trainer, "plan") else Plan()
+        plan = describe(trainer).plan(info)
         alike = search_warnings.alike(configs, info.configs[:: len(sweep.tasks)])
         return replace(plan, warnings=[*plan.warnings, *alike])
     except ValidationError as error:
@@ -153,9 +156,9 @@ def _ask_trainer(trainer: Any, file: SweepFile, configs: list[dict[str, Any]], s
 
 
 def _ranking(trainer: Any, plan: Plan, file: SweepFile) -> tuple[str, str]:
-    class_metric = getattr(trainer, "metric", None)
-    known_modes = {class_metric: getattr(trainer, "mode", None), plan.metric: plan.mode}
-    metric = file.sweep.metric or plan.metric or class_metric
+    info = describe(trainer)
+    known_modes = {info.metric: info.mode, plan.metric: plan.mode}
+    metric = file.sweep.metric or plan.metric or info.metric
     if metric is None:
         raise file.document.error(
             "metric",

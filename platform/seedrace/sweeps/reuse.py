@@ -7,7 +7,9 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +23,19 @@ from seedrace.race.events import (
     Reported,
     RunEvent,
     RunState,
+    Saved,
     Started,
 )
 from seedrace.race.race import Race
 from seedrace.race.rank import standings
 from seedrace.race.runs import Config, Run
+from seedrace.storage.checkpoints import run_path
 from seedrace.storage.recorder import Recorder
+from seedrace.storage.runfiles import RunFiles
 from seedrace.sweeps.earlier_sweep import EarlierSweep
+from seedrace.trainers.command.resuming import resliced
 from seedrace.trainers.command.template import with_stated_switches
+from seedrace.trainers.info import TrainerInfo, describe
 from seedrace.trainers.registry import trainer_of
 
 SAME_CODE = ("trainer", "command", "steps", "first_step", "cwd", "switches")
@@ -45,15 +52,20 @@ class Reuse:
         """How many runs matched, and could not be used."""
         self.without_checkpoint = 0
 
+    @cached_property
+    def _info(self) -> TrainerInfo:
+        return describe(trainer_of(self._new, Path(self._record.header.base)))
+
     def take_over(self) -> None:
         """Configs are judged in their earlier order, so where nothing has changed the same ones go on."""
         record, old, new = self._record, self._old, self._new
         if new.switches:
             old = with_stated_switches(old)
+        if old.resume and new.resume and (new.steps or 0) > (old.steps or 0):
+            old = old.model_copy(update={"steps": new.steps})  # A script that resumes can be lengthened.
         if any(getattr(old, key) != getattr(new, key) for key in SAME_CODE):
             return
-        trainer = trainer_of(new, Path(record.header.base))
-        if old.iterations != new.iterations and getattr(trainer, "fixed_length", False):
+        if old.iterations != new.iterations and self._info.fixed_length:
             return
         if new.sampler == "tpe":
             self._adopt_points()
@@ -122,6 +134,11 @@ class Reuse:
         """Copies its files. No events if it has to be trained again."""
         earlier, record, store = self._earlier, self._record, self._recorder.store
         key, run_id, length, now = run.key, run.id, self._new.iterations, time.time()
+        resumes = bool(self._old.resume and self._new.resume and old.checkpoints)
+        if resumes and (self._old.steps, self._old.iterations) != (self._new.steps, length):
+            return self._take_resliced(old, run)
+        if self._old.steps != self._new.steps:
+            return []
         history = earlier.history(old, length)
         values = [
             each.metrics[record.metric]
@@ -132,9 +149,14 @@ class Reuse:
         diverged = old.state == "diverged" and old.iteration <= length and self._old.metric == record.metric
         if not diverged and not (values and math.isfinite(values[-1])):
             return []
-        saved = earlier.copy_checkpoint(old, length, store, run_id)
+        saved = None if self._new.command else earlier.copy_checkpoint(old, length, store, run_id)
         # With no checkpoint it cannot go on, but it can be ranked, or dropped again at the rung.
-        can_be_judged = not saved and same_length and old.iteration >= record.rules.first_stop
+        # So can a run that did not wait at the rung, whose checkpoint may lie before it.
+        has_passed = same_length and old.iteration >= record.rules.first_stop
+        can_be_judged = has_passed and not (saved and old.can_pause)
+        if resumes:  # A script's checkpoint is among its files, and may lie before its last iteration.
+            inside = old.checkpoints[-1].path.removeprefix(run_path(old.id))
+            saved = replace(old.checkpoints[-1], path=run_path(run_id) + inside)
         if diverged or can_be_judged:
             reached = old.iteration
         elif saved:
@@ -143,10 +165,11 @@ class Reuse:
             return []
         earlier.copy_files(old, store, run_id)
         self.iterations.append(reached)
-        self.without_checkpoint += can_be_judged and old.can_pause and not diverged
+        self.without_checkpoint += can_be_judged and old.can_pause and not (diverged or saved)
         state: RunState = "finished" if reached == length and old.state != "failed" else "pending"
         events: list[RunEvent] = [Started(key, 0, now, REUSED)]
-        events += [] if old.can_pause else [Noted(key, 0, "cannot_pause", "")]
+        can_pause = self._info.can_pause(self._new.pause) and (old.can_pause or saved is not None)
+        events += [] if can_pause else [Noted(key, 0, "cannot_pause", "")]
         events += [
             replace(event, run=key, time=now) if isinstance(event, Reported) else replace(event, run=key)
             for event in history
@@ -155,3 +178,22 @@ class Reuse:
         events += [replace(saved, run=key)] if saved else []
         failure = old.failure if diverged else None
         return [*events, Released(key, "diverged" if diverged else state, now, failure)]
+
+    def _take_resliced(self, old: Run, run: Run) -> list[RunEvent]:
+        """A script's points up to its checkpoint, cut into the new sweep's iterations."""
+        if old.state in ("diverged", "failed"):
+            return []
+        store, now = self._recorder.store, time.time()
+        self._earlier.copy_files(old, store, run.id)
+        with closing(RunFiles(store, run.id, rank=0)) as files:
+            found = resliced(files.folder, self._new)
+            files.publish()
+        if found is None:
+            return []
+        iterations, checkpoint = found
+        self.iterations.append(len(iterations))
+        events: list[RunEvent] = [Started(run.key, 0, now, REUSED)]
+        events += [] if self._new.pause else [Noted(run.key, 0, "cannot_pause", "")]
+        events += [Reported(run.key, count, now, metrics) for count, metrics in enumerate(iterations, 1)]
+        events.append(Saved(run.key, len(iterations), files.path_of(files.folder / checkpoint), seconds=0))
+        return [*events, Released(run.key, "pending", now)]

@@ -57,6 +57,17 @@ class Killed(SeedraceError):
     """A process that trains for the run was ended from outside, which says nothing about its config."""
 
 
+class CannotResume(SeedraceError):
+    """No run of the sweep can go on from a checkpoint until the user mends something."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    iteration: int
+    """How many had been done when it was saved."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """Something a run says besides its metrics."""
@@ -85,6 +96,10 @@ class RunContext:
     """The length of a full run."""
     folder: Path
     """A local folder for the run's own files, such as rollouts. They are kept with the sweep."""
+    until: int | None = None
+    """The iteration at which the run first stops after it is built: a rung where it waits, or the end."""
+    resume_from: Checkpoint | None = None
+    """None at a run's beginning. A class is also given the folder by a call to `load`."""
     device: str = "cpu"
     rank: int = 0
     world_size: int = 1

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seedrace.errors import InputError, suggest
+from seedrace.trainers.info import describe
 
 if TYPE_CHECKING:
     from seedrace.config.sweep import Sweep
@@ -56,9 +57,10 @@ def trainer_of(sweep: "Sweep", base: Path = Path()) -> Any:
     """The class that trains a sweep's runs. `base` is the sweep file's folder."""
     if not sweep.command:
         return find_trainer(sweep.trainer, base)
-    from seedrace.trainers.command.trainer import command_trainer
+    from seedrace.trainers.command.resuming import ResumingTrainer
+    from seedrace.trainers.command.trainer import CommandTrainer
 
-    return command_trainer(sweep)
+    return type("CommandTrainer", (ResumingTrainer if sweep.resume else CommandTrainer,), {"sweep": sweep})
 
 
 def find_trainer(trainer: Any, base: Path = Path()) -> Any:
@@ -71,7 +73,8 @@ def find_trainer(trainer: Any, base: Path = Path()) -> Any:
 
         _check_function(name, found)
         found = function_trainer(found)
-    if hasattr(found, "Params") and not hasattr(found.Params, "model_validate"):
+    model = describe(found).params_model
+    if model is not None and not hasattr(model, "model_validate"):
         raise InputError(f"{name}.Params must be a pydantic model. Derive it from pydantic.BaseModel.")
     return found
 
@@ -149,7 +152,7 @@ def _check_function(name: str, function: Any) -> None:
 
 def typed_params(trainer: Any, params: Mapping[str, Any]) -> Any:
     """Nested params as `trainer`'s constructor takes them."""
-    model = getattr(trainer, "Params", None)
+    model = describe(trainer).params_model
     if model is None:
         return dict(params)
     # Pydantic's default is to drop an unknown key, which would hide a misspelt param.

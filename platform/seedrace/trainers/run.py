@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from seedrace.trainers.info import describe
 from seedrace.trainers.interface import Provisional, RunContext
 from seedrace.trainers.registry import typed_params
 
@@ -22,9 +23,9 @@ class TrainerRun:
 
     def __init__(self, trainer_class: Any, params: Mapping[str, Any], context: RunContext) -> None:
         """`params` are nested."""
-        self.context = context
+        self.context, self.info = context, describe(trainer_class)
         self.trainer = trainer_class(typed_params(trainer_class, params), context)
-        self.iteration = 0
+        self.iteration = context.resume_from.iteration if context.resume_from else 0
 
     def __enter__(self) -> Self:
         return self
@@ -34,7 +35,10 @@ class TrainerRun:
 
     @property
     def can_save(self) -> bool:
-        return hasattr(self.trainer, "save")
+        """Now. A function can only after a report that says how, and a command saves by itself."""
+        if self.info.kind == "function":
+            return self.trainer.write is not None
+        return self.info.can_save
 
     @property
     def reusable(self) -> bool:
@@ -43,15 +47,22 @@ class TrainerRun:
 
     def step(self) -> Metrics:
         metrics = clean_metrics(self.trainer.step())
-        self.iteration += 1
+        self.iteration = self.trainer.iteration if self.info.kind == "command" else self.iteration + 1
         return metrics
 
     def save(self, folder: Path) -> None:
-        if self.can_save:
+        if self.info.can_save:
             self.trainer.save(folder)
+        elif self.can_save:
+            self.trainer.write_checkpoint(folder)
 
     def load(self, folder: Path, iteration: int, *, clone: bool = False) -> None:
-        """A clone takes the state of another run, and draws its random numbers from its own seed."""
+        """A clone takes the state of another run, and draws its random numbers from its own seed.
+
+        A function or a command takes its state from `context.resume_from` instead.
+        """
+        if not self.info.can_save:
+            return
         policy_only = self.context.purpose != "train" and hasattr(self.trainer, "load_policy")
         (self.trainer.load_policy if policy_only else self.trainer.load)(folder)
         self.iteration = iteration

@@ -15,7 +15,7 @@ from seedrace.errors import SeedraceError
 from seedrace.execution.messages import Fatal, Job, Message, Retry, Task
 from seedrace.execution.stretch import Stretch
 from seedrace.execution.worker import WorkerContext, prepare_worker
-from seedrace.race.events import Noted, Reported, Started
+from seedrace.race.events import Noted, Reported, Saved, Started
 from seedrace.tune.channel import DRIVER, Channel
 from seedrace.tune.trainables import RunTrainable, result_of
 
@@ -118,7 +118,9 @@ class RaceTrainable(RunTrainable):
         with self._lock:
             self._unsent.append(message)
         status = isinstance(message, Noted) and message.topic in ("status", "cannot_pause")
-        if status or isinstance(message, Started | Fatal | Retry):
+        # A script may save many times within one iteration, and each save gives it new retries.
+        script_saved = isinstance(message, Saved) and bool(self.assignment.job.sweep.command)
+        if status or script_saved or isinstance(message, Started | Fatal | Retry):
             self._post()
 
     def close_run(self) -> None:

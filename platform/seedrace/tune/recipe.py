@@ -14,7 +14,8 @@ from seedrace.config.keys import leaves, nest, overlap
 from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError, refuse_newer_format
 from seedrace.storage.checkpoints import rank_path
-from seedrace.trainers.interface import Notice, RunContext, SweepInfo
+from seedrace.trainers.info import describe
+from seedrace.trainers.interface import Checkpoint, Notice, RunContext, SweepInfo
 from seedrace.trainers.registry import find_trainer, typed_params
 from seedrace.trainers.run import TrainerRun
 
@@ -58,9 +59,10 @@ class Recipe:
         seed = (
             zlib.crc32(f"{seed} {owner} {progress['iteration']}".encode()) >> 2 if clone else progress["seed"]
         )
-        run = TrainerRun(trainer_class, params, replace(context, seed=seed))
         own = Path(rank_path(str(checkpoint), context.rank))
-        run.load(own if own.is_dir() else checkpoint, progress["iteration"], clone=clone)
+        saved = Checkpoint(own if own.is_dir() else checkpoint, progress["iteration"])
+        run = TrainerRun(trainer_class, params, replace(context, seed=seed, resume_from=saved))
+        run.load(saved.folder, saved.iteration, clone=clone)
         return run
 
     def _planned(self, trainer_class: Any, config: dict[str, Any], workers: int) -> dict[str, Any]:
@@ -70,20 +72,18 @@ class Recipe:
             typed = typed_params(trainer_class, nest(params))
         except ValidationError as error:
             raise ParamError(*first_problem(error, trainer_class.Params)) from None
-        if hasattr(trainer_class, "plan"):
-            info = SweepInfo(
-                configs=[typed],
-                iterations=self.iterations,
-                searched=frozenset(config),
-                workers=workers,
-                starting=True,
-                base=self.base,
-            )
-            plan = trainer_class.plan(info)
-            for text in plan.warnings:
-                _log.warning(text)
-            params = _merged(plan.params, params)
-        return nest(params)
+        info = SweepInfo(
+            configs=[typed],
+            iterations=self.iterations,
+            searched=frozenset(config),
+            workers=workers,
+            starting=True,
+            base=self.base,
+        )
+        plan = describe(trainer_class).plan(info)
+        for text in plan.warnings:
+            _log.warning(text)
+        return nest(_merged(plan.params, params))
 
 
 def save(run: TrainerRun, owner: str, checkpoint: Path) -> None:

@@ -53,6 +53,9 @@ WHOLE = range(1, 101)
         (logged(range(21, 121)), "'first_step: 20'"),
         (logged(range(5005, 5101, 5)), "'first_step: 5000'"),
         (logged(range(1, 201)), "up to step 200"),
+        (logged(range(1, 131)), "up to step 130"),
+        (logged(range(1, 131)) + logged(range(10, 131, 10), "loss"), "up to step 130"),
+        (logged(range(1, 131)) + logged([130], "final"), "up to step 130"),
     ],
 )
 def test_a_curve_that_hides_the_end_of_its_training_has_no_score(points, message):
@@ -66,7 +69,8 @@ def test_a_curve_that_hides_the_end_of_its_training_has_no_score(points, message
         (logged(WHOLE), 85.5),
         (logged([100]), 100),
         (logged([40, 80]), 80),
-        (logged(range(1, 131)), 85.5),
+        (logged(range(1, 110)), 85.5),
+        (logged(range(1, 129)) + logged([64, 128], "loss"), 85.5),
         (logged(range(1, 51), file="a/1") + logged(range(51, 101), file="a/2"), 85.5),
         (logged(WHOLE) + logged(WHOLE, file="a/1"), pytest.approx(85.5, abs=0.5)),
         (logged([2, 1, *range(3, 101)]), 85.5),

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from seedrace import SeedraceError, check, processes
+from seedrace import SeedraceError, check
 from seedrace.trainers.interface import Interrupted, Killed
 from tests.support.commands import curve, is_gone, started, sweep_with, wait_for
 from tests.support.sessions import InProcess
@@ -83,9 +83,13 @@ def test_a_last_batch_may_fall_short_or_overshoot(tmp_path):
     assert (tmp_path / "run/model").exists() and not said
 
 
-def test_a_script_that_goes_on_past_steps_gets_to_save(tmp_path):
-    said, script = [], "[log(step, r=step) for step in range(1, 12)]; time.sleep(0.3); open('model', 'w')"
-    assert curve(tmp_path, script, said=said)[-1] == {"r": 7.5}
+def test_a_script_that_rounds_up_to_a_whole_batch_gets_to_save(tmp_path):
+    said = []
+    script = """
+        for step in range(1, 11): log(step, r=step, loss=None if step % 5 else 1)
+        time.sleep(0.3); open('model', 'w')
+    """
+    assert curve(tmp_path, script, said=said)[-1]["r"] == 7.5
     assert (tmp_path / "run/model").exists()
     assert len(said) == 1 and "well past step 8" in said[0]
 
@@ -130,9 +134,8 @@ TREE = """
 """
 
 
-def test_a_cut_ends_the_whole_tree_politely_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "GRACE_SECONDS", 2)
-    context, run = started(tmp_path, TREE)
+def test_a_cut_ends_the_whole_tree_politely_first(tmp_path):
+    context, run = started(tmp_path, TREE, stop={"grace": 2})
     with context as trainer:
         first = trainer.step()
         pids = [int(first["own"]), int(first["deaf"]), int((run.folder / "orphan").read_text())]

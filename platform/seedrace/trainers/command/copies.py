@@ -55,6 +55,10 @@ def remove_unchanged_copies(folder: Path) -> None:
                     (folder / parent).rmdir()
 
 
+def copied_names(folder: Path) -> list[str]:
+    return [LIST_FILE, *_listed(folder)]
+
+
 def _listed(folder: Path) -> dict[str, str]:
     file = folder / LIST_FILE
     return dict(json.loads(file.read_text())) if file.exists() else {}

@@ -76,9 +76,14 @@ class Curve:
         if self._span and self._has_overrun(self._span):
             self._check_overrun(self._span)
 
+    def add_earlier(self, points: Iterable[Logged]) -> None:
+        """Those of the attempts before a resume, which were checked as they came."""
+        self.add((tag, step, value, None) for tag, step, value, _ in sorted(points, key=lambda each: each[1]))
+        self._span_by_file.clear()
+
     @property
     def overrun(self) -> str | None:
-        """A warning, if the script has trained on past `steps`."""
+        """A warning, if the script has logged on past `steps`."""
         if not (self._span and self._has_overrun(self._span)):
             return None
         end = self._as_logged(self._steps)
@@ -98,7 +103,8 @@ class Curve:
                 f"The command's '{metric}' ended at step {last} of {end}, so the end of its training has "
                 f"no score. If the script did not give up early: {_SET_STEPS}"
             )
-        if self._has_overrun(span) and not is_in_last_30_percent(self._steps, span.last):
+        is_near_the_end = is_in_last_30_percent(self._steps, span.last)
+        if self._has_overrun(span) and not (is_near_the_end and self._ends_with_one_batch(span)):
             raise SeedraceError(self._far_past_the_end(span))
 
     def _follow(self, step: float, file: PurePath | None) -> None:
@@ -141,6 +147,17 @@ class Curve:
         """The first point past `steps` may be the last batch's, however far past it is."""
         return span.before_last >= self._steps and span.last > (1 + SLACK) * self._steps
 
+    def _ends_with_one_batch(self, span: Span) -> bool:
+        """Whether another tag, such as a loss, came once for all the steps from `steps` to the end.
+
+        The script has then only rounded up to a whole batch, within which its policy does not change.
+        """
+        return any(
+            series.before_last < self._steps and abs(series.last - span.last) <= span.gap
+            for series in self.slices.series.values()
+            if series.first < series.last and series.last - series.before_last <= series.second - series.first
+        )
+
     def _check_overrun(self, span: Span) -> None:
         """Raises where waiting for the script to end cannot give the run a score."""
         if span.first - span.gap > SLACK * self._steps:
@@ -155,7 +172,8 @@ class Curve:
     def _far_past_the_end(self, span: Span) -> str:
         return (
             f"The command logs '{self._metric}' up to step {self._as_logged(span.last)}, so a score at step "
-            f"{self._as_logged(self._steps)} is not that of the end of its training. {_SET_STEPS}"
+            f"{self._as_logged(self._steps)} is not that of the end of its training. {_SET_STEPS} "
+            "If it trains in batches, make 'steps' a whole number of them."
         )
 
     def _as_logged(self, step: float) -> str:

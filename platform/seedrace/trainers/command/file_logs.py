@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from seedrace.errors import InputError, SeedraceError
@@ -20,12 +20,14 @@ _READERS = tuple(reader for reader in READERS if reader is not read_event_files)
 class FileLogs:
     """Only a log that holds the ranking metric is followed, since each log counts steps in its own way."""
 
-    def __init__(self, folder: Path, metric: str, ignored: Path) -> None:
+    def __init__(self, folder: Path, metric: str, ignored: Collection[Path]) -> None:
         self._folder, self._metric, self._ignored = folder, metric, ignored
         self._reader: Reader | None = None
         self._taken: Counter[tuple[Path, str]] = Counter()
         self._next_read = -math.inf
         self._last_cost = 0.0
+        self.files: set[Path] = set()
+        """Of the log that is followed. Each of several environments has a monitor file of its own."""
         self.names: set[str] = set()
         """Of the metrics in all the logs, followed or not."""
 
@@ -54,7 +56,7 @@ class FileLogs:
         found = defaultdict(list)
         request = Request(self._metric, wants=lambda name: True, live=not last)
         for parent, folders, names in os.walk(self._folder):
-            folders[:] = sorted(name for name in folders if Path(parent, name) != self._ignored)
+            folders[:] = sorted(name for name in folders if Path(parent, name) not in self._ignored)
             try:
                 for log in reader([Path(parent, name) for name in sorted(names)], request):
                     self.names |= log.curves.keys()
@@ -72,6 +74,7 @@ class FileLogs:
             files = " and ".join(str(log.file.relative_to(self._folder)) for log, _ in logs)
             raise SeedraceError(f"Several files log '{self._metric}': {files}. Set 'metric' to {choices}.")
         [(log, prefix)] = logs
+        self.files |= {log.file, *log.file.parent.glob("*monitor.csv")}
         for name, curve in log.curves.items():
             new = curve[self._taken[log.path, name] :]
             self._taken[log.path, name] += len(new)

@@ -20,6 +20,13 @@ from seedrace.trainers.command.template import ASSIGNMENT, Template
 
 
 @dataclass(frozen=True)
+class Resumed:
+    checkpoint: Path
+    step: float | None
+    """On the script's own axis, as it counted in its first attempt. None where only the script knows it."""
+
+
+@dataclass(frozen=True)
 class Launch:
     words: list[str] = field(repr=False)
     assigned: dict[str, str] = field(repr=False)
@@ -32,11 +39,19 @@ class Launch:
     secrets: Secrets
 
     @classmethod
-    def of(cls, sweep: Sweep, base: Path, params: Mapping[str, Any], seed: int, folder: Path) -> Self:
+    def of(
+        cls,
+        sweep: Sweep,
+        base: Path,
+        params: Mapping[str, Any],
+        seed: int,
+        folder: Path,
+        resumed: Resumed | None = None,
+    ) -> Self:
         """`params` have their secrets filled in. Raises InputError for a path that could mean two things."""
         base, folder = base.absolute(), folder.absolute()
         cwd = start_folder(sweep, base)
-        words = Template.of(sweep).fill(params, seed=seed, steps=sweep.steps, folder=folder)
+        words = words_of(sweep, params, seed, folder, resumed)
         paths = paths_of(sweep, words, base)
         for named in paths:
             option = words[named.place].removesuffix(named.text)
@@ -85,6 +100,20 @@ class Launch:
         on_path = shutil.which(word, path=self.environment()["PATH"])
         beside = (folder / word for folder in (self.cwd, self.base, Path.cwd()))
         return on_path or next((str(file) for file in beside if file.is_file()), None)
+
+
+def words_of(
+    sweep: Sweep, params: Mapping[str, Any], seed: int, folder: Path, resumed: Resumed | None
+) -> list[str]:
+    template = Template.of(sweep)
+    values: dict[str, Any] = {"seed": seed, "steps": sweep.steps, "folder": folder}
+    if resumed is None:
+        return template.fill(params, **values)
+    own: dict[str, Any] = {"checkpoint": resumed.checkpoint}
+    if resumed.step is not None:
+        own["step"] = int(resumed.step)
+        values["remaining"] = (sweep.first_step or 0) + (sweep.steps or 0) - own["step"]
+    return [*template.fill(params, **values), *template.fill_resume(params, **values, **own)]
 
 
 def start_folder(sweep: Sweep, base: Path) -> Path | None:

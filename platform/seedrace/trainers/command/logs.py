@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from seedrace.loggers.event_files import EventFile, event_files, scalars
@@ -12,18 +13,22 @@ from seedrace.trainers.command.curve import Logged
 from seedrace.trainers.command.file_logs import FileLogs
 
 EARLIER = ".earlier-attempts"
+RESUME = ".seedrace-resume"
+OURS = (EARLIER, RESUME)
+"""The folders that seedrace keeps in a run's. Nothing in them is taken for the script's present output."""
 _JSON = json.JSONDecoder(parse_int=float)
 
 
 class Logs:
-    def __init__(self, folder: Path, metric: str) -> None:
-        self._folder, self._metric = folder, metric
+    def __init__(self, folder: Path, metric: str, printed_to: Path | None = None) -> None:
+        """`printed_to` gets the numbers of each JSON line at once, so that they outlive this process."""
+        self._folder, self._metric, self._printed_to = folder, metric, printed_to
         self._files: dict[Path, EventFile] = {}
         self._printed: deque[Logged] = deque()
         self._next_search = -math.inf
         self._writers: dict[str, set[Path]] = {}
         """By tag, the folders whose files hold it."""
-        self.file_logs = FileLogs(folder, metric, ignored=folder / EARLIER)
+        self.file_logs = FileLogs(folder, metric, ignored=[folder / name for name in OURS])
         self._tags: set[str] = set()
         """Of the event files and the printed lines."""
 
@@ -38,7 +43,14 @@ class Logs:
             if step is not None and math.isfinite(step):
                 self._printed.extend([(tag, step, value, None) for tag, value in numbers.items()])
                 taken = True
+                if self._printed_to:
+                    with suppress(OSError), self._printed_to.open("a") as file:  # The disk may be full.
+                        file.write(json.dumps({"step": step, **numbers}) + "\n")
         return taken
+
+    def files(self) -> list[str]:
+        """Those that have been read, by their paths in the folder."""
+        return [str(path.relative_to(self._folder)) for path in (*self._files, *self.file_logs.files)]
 
     def read(self, *, last: bool) -> Iterator[Logged]:
         """What is new. `last` says that the script has ended.
@@ -73,7 +85,7 @@ class Logs:
         """A folder of many files is searched less often, so that this takes at most 0.5% of the time."""
         began = time.thread_time()
         for path in event_files(self._folder):
-            if path not in self._files and not path.is_relative_to(self._folder / EARLIER):
+            if path not in self._files and path.relative_to(self._folder).parts[0] not in OURS:
                 self._files[path] = EventFile(path)
         self._next_search = time.monotonic() + 200 * (time.thread_time() - began)
 

@@ -8,15 +8,16 @@ from pathlib import Path
 from seedrace.config.keys import leaves
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError, ParamError, suggest
-from seedrace.trainers.command.launch import Launch, paths_of
+from seedrace.trainers.command.launch import Launch, Resumed, paths_of, words_of
 from seedrace.trainers.command.paths import Named
-from seedrace.trainers.command.template import Template
+from seedrace.trainers.command.template import LISTS, Template
 from seedrace.trainers.interface import Plan, SweepInfo
 
 
 def plan_command(sweep: Sweep, info: SweepInfo) -> Plan:
     template = Template.of(sweep)
-    paths = _paths(template, sweep, info)
+    _check_resuming(template, sweep, info)
+    paths = _paths(sweep, info)
     _check_switches(template, sweep, info)
     unused = _unused(template, info)
     if searched := [key for key in unused if key not in sweep.params]:
@@ -33,20 +34,53 @@ def plan_command(sweep: Sweep, info: SweepInfo) -> Plan:
     return Plan(
         warnings=[*([f"command: {missing}"] if missing else []), *warnings, *_warnings(template, sweep)],
         notes=[*_path_notes(paths, sweep), *_notes(template, sweep)],
-        estimate={"first_command": str(first)},
+        estimate={"first_command": str(first), **_resumed_command(sweep, info)},
     )
 
 
-def _paths(template: Template, sweep: Sweep, info: SweepInfo) -> list[Named]:
+def _paths(sweep: Sweep, info: SweepInfo) -> list[Named]:
     """Those of every config. Raises InputError for one that could mean two things."""
     seed, seen = sweep.rules.seeds[0], set[str]()
     paths: dict[str, Named] = {}
     for params in info.configs:
-        words = template.fill(params, seed=seed, steps=sweep.steps, folder="/run")
+        words = words_of(sweep, params, seed, Path("/run"), _halfway(sweep, Path("/run")))
         if not seen.issuperset(words):
             seen.update(words)
             paths |= {named.text: named for named in paths_of(sweep, words, info.base.absolute())}
     return list(paths.values())
+
+
+def _check_resuming(template: Template, sweep: Sweep, info: SweepInfo) -> None:
+    params = {key for config in info.configs for key, _ in leaves(config)}
+    names = (template.names - params) | template.resume_names
+    if "checkpoint" in template.names - params:
+        raise InputError(
+            "a first start has no {checkpoint}. Move it, with its option, to the key 'resume', as in "
+            "'resume: --load {checkpoint}'."
+        )
+    for name in template.resume_names.intersection(LISTS):
+        raise InputError(f"'resume' is added to the command, which is the place for {{{name}}}.")
+    if "checkpoint" in names and not sweep.checkpoints:
+        raise InputError("'resume' has {checkpoint}. Say where it is, as in 'checkpoints: model_{step}.pt'.")
+    has_step = "{step}" in (sweep.checkpoints or "")
+    for name in names & {"remaining", "step"} if sweep.resume and not has_step else ():
+        raise InputError(
+            f"{{{name}}} needs the checkpoint's step. Say where its name has it, as in "
+            "'checkpoints: model_{step}.pt'."
+        )
+
+
+def _halfway(sweep: Sweep, folder: Path) -> Resumed | None:
+    """An example of a resume."""
+    if not sweep.resume:
+        return None
+    step = (sweep.first_step or 0) + (sweep.steps or 0) // 2
+    pattern = sweep.checkpoints or ""
+    return Resumed(folder / pattern.replace("{step}", str(step)), step if "{step}" in pattern else None)
+
+
+def _resumed_command(sweep: Sweep, info: SweepInfo) -> dict[str, str]:
+    return {"resumed_halfway": str(_first_launch(sweep, info, resumed=True))} if sweep.resume else {}
 
 
 def _path_notes(paths: list[Named], sweep: Sweep) -> Iterator[str]:
@@ -81,12 +115,14 @@ def _unused(template: Template, info: SweepInfo) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-def _first_launch(sweep: Sweep, info: SweepInfo) -> Launch:
+def _first_launch(sweep: Sweep, info: SweepInfo, *, resumed: bool = False) -> Launch:
     """With the folder that the run has under the default --out."""
     rules = sweep.rules
     index, seed, digits = rules.order[0], rules.seeds[0], max(2, len(str(len(rules.order) - 1)))
     folder = Path("sweeps", sweep.name, "runs", f"c{index:0{digits}d}-s{seed}{'-t0' if sweep.across else ''}")
-    return Launch.of(sweep, info.base, info.configs[index * rules.tasks], seed, folder / "files")
+    files = (folder / "files").absolute()
+    params = info.configs[index * rules.tasks]
+    return Launch.of(sweep, info.base, params, seed, files, _halfway(sweep, files) if resumed else None)
 
 
 def _missing(launch: Launch, sweep: Sweep) -> str | None:
@@ -141,5 +177,7 @@ def _launcher_warnings(template: Template) -> Iterator[str]:
 
 
 def _notes(template: Template, sweep: Sweep) -> Iterator[str]:
-    if "steps" not in template.names:
+    if sweep.resume and "remaining" not in template.names | template.resume_names:
+        yield "The command has no {remaining}, so after a resume the script must count its earlier steps."
+    if not template.names & {"steps", "remaining"}:
         yield f"The command has no {{steps}}, so the script's own length must be {sweep.steps:,} steps."

@@ -9,9 +9,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from seedrace import processes
+from seedrace.config.sweep import Stop
 from seedrace.errors import SeedraceError
 from seedrace.trainers.command.launch import Launch
 
@@ -23,7 +27,9 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 class Process:
-    def __init__(self, launch: Launch, variables: Mapping[str, str], take: Callable[[bytes], bool]) -> None:
+    def __init__(
+        self, launch: Launch, variables: Mapping[str, str], take: Callable[[bytes], bool], stop: Stop
+    ) -> None:
         """`take` gets each line of standard output, on another thread, and says whether it held metrics."""
         # Ray blocks SIGINT in its workers, and a child inherits the mask of the thread that starts it.
         mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
@@ -46,7 +52,11 @@ class Process:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._output = _Copier(self._popen.stdout, 1, take, kept=3)
         self._errors = _Copier(self._popen.stderr, 2, lambda line: False, kept=10)
-        self._ended = False
+        self._stop, self._ended = stop, False
+        self._frozen: set[psutil.Process] = set()
+        self.pid = self._popen.pid
+        self.ended_in_time = False
+        """Whether `end` had no need of SIGKILL."""
 
     @property
     def status(self) -> int | None:
@@ -75,12 +85,29 @@ class Process:
             del lines[0]
         return "\n  ".join([f"The command {how}." + (" Its last lines:" if lines else ""), *lines])
 
+    def freeze(self) -> list[Path]:
+        """Holds the tree still until `end`, so that its files can be looked at. Returns those it has open."""
+        with suppress(OSError):  # At once, since finding the whole tree takes a while.
+            os.killpg(self.pid, signal.SIGSTOP)
+        self._frozen, files = processes.tree(processes.session(self.pid)), []
+        for process in self._frozen:
+            with suppress(psutil.Error):
+                process.suspend()
+                files += [Path(file.path) for file in process.open_files()]
+        return files
+
     def end(self) -> None:
         """Ends whatever of its tree is left, and reads the rest of its output."""
         if self._ended:
             return
         self._ended = True
-        processes.end(processes.session(self._popen.pid), grace=processes.GRACE_SECONDS)
+        first, began = signal.Signals[f"SIG{self._stop.signal}"], time.monotonic()
+        for process in self._frozen:
+            with suppress(psutil.Error):
+                process.send_signal(first)  # It takes effect when the process goes on.
+        left = self._frozen | processes.session(self.pid)
+        processes.end(left, signal.SIGCONT if self._frozen else first, self._stop.grace)
+        self.ended_in_time = time.monotonic() - began < self._stop.grace
         self._popen.poll()
         for copier in (self._output, self._errors):
             copier.join(1)  # A daemon that left the tree may hold the pipe open.

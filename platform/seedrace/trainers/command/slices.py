@@ -19,6 +19,7 @@ class Series:
     first: float
     last: float
     second: float = math.inf
+    before_last: float = 0
     was_finite: bool = False
     bins: dict[int, tuple[float, int]] = field(default_factory=dict)
     """(sum, count) of what no iteration has taken yet."""
@@ -37,7 +38,7 @@ class Slices:
             series = self.series[tag] = Series(first=step, last=step)
         if step > series.last:
             series.second = min(series.second, step)
-            series.last = step
+            series.before_last, series.last = series.last, step
         if not series.was_finite and math.isfinite(value):
             series.was_finite = True
             series.bins.clear()  # The mean of no episodes is NaN, which is no divergence.

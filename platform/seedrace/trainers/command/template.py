@@ -30,6 +30,7 @@ class Template:
         switches: SwitchForm | Mapping[str, SwitchForm] | None = None,
         secrets: Secrets | None = None,
         *,
+        resume: str | Sequence[str] = (),
         plain_lists: bool = False,
     ) -> None:
         """`plain_lists` spells lists in overrides as earlier releases did, for the sweeps they began."""
@@ -37,7 +38,9 @@ class Template:
         self.words = _split(command) if isinstance(command, str) else list(command)
         if all(map(ASSIGNMENT.match, self.words)):
             raise InputError("it names no program. Write it as 'python train.py --seed {seed} {flags}'.")
-        self.names = {found[2] for word in self.words for found in _PLACEHOLDER.finditer(word) if found[2]}
+        self.names = _names(self.words)
+        self.resume_words = _split(resume) if isinstance(resume, str) else list(resume)
+        self.resume_names = _names(self.resume_words)
         for word in self.words:
             for found in _PLACEHOLDER.finditer(word):
                 if found[2] in LISTS and found[0] != word:
@@ -45,16 +48,25 @@ class Template:
 
     @classmethod
     def of(cls, sweep: Sweep) -> Self:
-        return cls(sweep.command or (), sweep.switches, sweep.secrets, plain_lists=sweep.guesses)
+        resume = () if sweep.resume is None or sweep.resume is True else sweep.resume
+        return cls(
+            sweep.command or (), sweep.switches, sweep.secrets, resume=resume, plain_lists=sweep.guesses
+        )
 
     def fill(self, params: Mapping[str, Any], **values: Any) -> list[str]:
-        """`values` are those of VALUES."""
+        """`values` are those of VALUES, and `remaining`, which is `steps` unless it is given."""
         flat = dict(leaves(params))
+        values = _with_remaining(values, flat)
         lists = self._lists(flat)
         filled = []
         for word in self.words:
             filled += lists[word] if word in lists else [self._fill_word(word, flat, values)]
         return filled
+
+    def fill_resume(self, params: Mapping[str, Any], **values: Any) -> list[str]:
+        """The words of `resume`. `values` also hold `checkpoint` and `step`."""
+        flat = dict(leaves(params))
+        return [self._fill_word(word, flat, _with_remaining(values, flat)) for word in self.resume_words]
 
     def runs(self, program: str) -> bool:
         """Whether a word names that program, with or without its folder."""
@@ -120,6 +132,16 @@ def with_stated_switches(sweep: Sweep) -> Sweep:
     return sweep.model_copy(update={"switches": sweep.switches or Template.of(sweep).usual_form})
 
 
+def _names(words: Sequence[str]) -> set[str]:
+    return {found[2] for word in words for found in _PLACEHOLDER.finditer(word) if found[2]}
+
+
+def _with_remaining(values: Mapping[str, Any], flat: Mapping[str, Any]) -> dict[str, Any]:
+    """A param that is called `remaining` keeps its placeholder."""
+    filled = {"remaining": values.get("steps"), **values}
+    return {name: value for name, value in filled.items() if name != "remaining" or name not in flat}
+
+
 def _switch(key: str, on: bool, form: SwitchForm) -> list[str]:
     if form == "value":
         return [f"--{key}={on}"]
@@ -150,7 +172,7 @@ def _param(flat: Mapping[str, Any], name: str) -> Any:
     if inside := {key[len(name) + 1 :]: value for key, value in flat.items() if key.startswith(f"{name}.")}:
         return nest(inside)
     raise InputError(
-        f"{{{name}}} is not a param of every config. {suggest(name, [*VALUES, *LISTS, *flat])} "
+        f"{{{name}}} is not a param of every config. {suggest(name, [*VALUES, 'remaining', *LISTS, *flat])} "
         f"For the text itself, write {{{{{name}}}}}."
     )
 
