@@ -260,3 +260,37 @@ def test_in_a_bucket_too_export_leaves_out_the_copies_that_a_run_only_read(local
         export(Choice(Store(bucket.uri), None), Path("export"))
     assert {file.name for file in Path("export").iterdir()} == {"best.pt", "policy.json", "sweep.yaml"}
     assert (Path("best.pt").read_text(), Path("export/best.pt").read_text()) == ("mine", "minewidth: 8")
+
+
+def test_export_masks_a_secret_that_the_script_saved(local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.sh").write_text("""echo "$@" > args.txt; echo '{"step": 1, "r": 1}'""")
+    sweep = sweep_with("sh train.sh --hf-token made-up-1", steps=1, iterations=1, seeds=1, tracking=False)
+    seedrace.run(sweep, "out", progress=False)
+    export(Choice(Store("out"), None), Path("export"))
+    assert {file.name for file in Path("export").iterdir()} == {"args.txt", "policy.json", "sweep.yaml"}
+    assert Path("export/args.txt").read_text() == "--hf-token REDACTED\n"
+
+
+def test_check_eval_and_from_write_nothing_to_what_they_read(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    project = tmp_path / "project"
+    (project / "package").mkdir(parents=True)
+    (project / "package/level.py").write_text("LEVEL = 1")
+    (project / "mine.py").write_text(
+        "class Trainer:\n"
+        "    def __init__(self, params, run): import package.level\n"
+        "    def step(self): return {'r': 1}\n"
+        "    def save(self, folder): (folder / 'state').touch()\n"
+        "    def load(self, folder): (folder / 'state').read_text()\n"
+        "    evaluate = step\n"
+    )
+    keys = {"iterations": 1, "seeds": 1, "metric": "r", "mode": "max", "tracking": False}
+    (project / "sweep.json").write_text(json.dumps({"trainer": "mine:Trainer", **keys}))
+    story = Story(project, tmp_path)
+    story.do("check", "check", "sweep.json")
+    story.do("run", "run", "sweep.json", "--out", tmp_path / "first", program=sweeping.LOCAL)
+    shutil.move(tmp_path / "first", project)
+    story.do("eval", "eval", "first")
+    story.do("from", "run", "sweep.json", "--from", "first", "--out", "../next", program=sweeping.LOCAL)
+    assert story.changed_the_project == [] and "Reused 1 run" in story.printed["from"]

@@ -23,6 +23,7 @@ from seedrace.race.events import Failure, Noted, Released, Reported, RunState, S
 from seedrace.redaction import redact
 from seedrace.storage import checkpoints
 from seedrace.storage.runfiles import RunFiles, log_name
+from seedrace.storage.secret_files import note_secrets
 from seedrace.storage.store import StorageError, has_no_room, is_disk_full
 from seedrace.trainers.command.trainer import Halt
 from seedrace.trainers.info import describe
@@ -299,6 +300,13 @@ class Stretch:
         assert self._files
         faulthandler.cancel_dump_traceback_later()
         self._seconds_before, self.paused = self._seconds, True
+        if state == "finished" and self._sweep.secrets and self._worker.rank == 0:
+            given = {
+                "command": self._sweep.command,
+                "resume": self._sweep.resume,
+                "params": self._task.params,
+            }
+            note_secrets(self._files.folder, self._sweep.secrets.telltales(given))
         self._files.publish()
         if state == "failed" and failure:
             self.error = failures.describe(failure)

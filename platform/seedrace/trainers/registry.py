@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seedrace.errors import InputError, suggest
+from seedrace.trainers import bytecode
 from seedrace.trainers.info import describe
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def import_object(path: str, base: Path = Path()) -> Any:
     if not name.isidentifier() or not all(part.isidentifier() for part in module_name.split(".")):
         raise InputError(f"'{path}' is not an import path. Write it as my_module:MyName.")
     for folder in (str(base.absolute()), str(Path.cwd())):
+        bytecode.keep_clean(Path(folder))
         if folder not in sys.path:
             sys.path.append(folder)
     importlib.invalidate_caches()

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +13,8 @@ from typing import Any, Self
 from seedrace.config.secrets import Secrets
 from seedrace.config.sweep import Sweep
 from seedrace.errors import InputError
+from seedrace.storage import migrate
 from seedrace.trainers.command.copies import make_copies
-from seedrace.trainers.command.earlier_paths import as_first_read
 from seedrace.trainers.command.paths import Named, named_paths, why_refused
 from seedrace.trainers.command.template import ASSIGNMENT, Template
 
@@ -126,7 +126,14 @@ def paths_of(sweep: Sweep, words: list[str], base: Path) -> list[Named]:
     cwd = start_folder(sweep, base)
     paths = named_paths(words, [*([cwd] if cwd else []), base, Path.cwd()])
     if sweep.guesses:
-        return list(as_first_read(paths, words, cwd))
+        before = ["", *words]
+        inputs = [
+            each
+            for each in paths
+            if migrate.was_an_input(before[each.place], words[each.place], each.path, cwd)
+        ]
+        # A small input is still copied: the run reads the same, and cannot overwrite it.
+        return [each if each.kind == "copy" else replace(each, kind="own") for each in inputs]
     for refusal in filter(None, map(why_refused, paths)):
         raise InputError(refusal)
     return paths
