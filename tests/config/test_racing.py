@@ -21,7 +21,7 @@ def test_check_says_how_a_budget_is_spent():
 def test_a_tolerance_raises_the_default_of_seeds():
     plan = seedrace.check(TOY | {"tolerance": "10 %"})
     assert (plan["sweep"]["tolerance"], plan["sweep"]["seeds"]["max"]) == ("10%", 20)
-    assert "compared at 3, 5, 8, 12 and 18" in plan["notes"][0]
+    assert "compared at 10, 13 and 18" in plan["notes"][0]
 
 
 @pytest.mark.parametrize(

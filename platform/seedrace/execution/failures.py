@@ -71,13 +71,15 @@ def if_metric_stopped(finished: Released, run: Run, metric: str) -> Released:
 def timed_out(seconds: float) -> Failure:
     return Failure(
         "timeout",
-        f"the run passed its {seconds:g} s",
+        f"it ran longer than its timeout of {seconds:g} s",
         "Raise 'timeout' or lower 'iterations'. If a step hung, the run's output.log shows where.",
     )
 
 
 def out_of_memory() -> Failure:
-    return Failure("out of memory", "Ray ended it for want of memory, even alone on its node", _MEMORY_HINT)
+    return Failure(
+        "out of memory", "Ray ended it as memory ran out, with no other run on its node", _MEMORY_HINT
+    )
 
 
 def is_memory_kill(reason: str) -> bool:

@@ -98,11 +98,11 @@ def _standing(ranking: Ranking, config: ConfigResult) -> str:
 
 
 def progress_line(result: Result) -> str:
-    runs = Counter(run.state for config in result.configs for run in config.runs)
-    parts = [
-        f"{result.name}: {result.state}",
-        "runs: " + ", ".join(f"{n} {state}" for state, n in sorted(runs.items())),
-    ]
+    states = [run.state for config in result.configs for run in config.runs]
+    runs = Counter("dropped" if state == "cut" else state for state in states)
+    parts = [f"{result.name}: {result.state}"]
+    if runs:
+        parts.append("runs: " + ", ".join(f"{count} {state}" for state, count in sorted(runs.items())))
     if result.state == "running" and result.leader:
         parts.append(f"best {result.leader} {number(result.config(result.leader).score)}")
     if result.seconds_left is not None:

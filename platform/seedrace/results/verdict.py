@@ -77,7 +77,10 @@ def explain(leader: ConfigResult, evidence: Evidence, metric: str, *, recommend:
             f"missed by these {leader.seeds}."
         )
     if evidence.looks > 1:
-        lines.append(f"This is look {evidence.looks}: each look adds to the chance of a false winner.")
+        lines.append(
+            f"The verdict has been asked for {evidence.looks} times, and each time adds to the chance of a "
+            "false winner."
+        )
     return lines
 
 
@@ -96,7 +99,9 @@ def _at_worst(evidence: Evidence) -> str:
 
 
 def _what_more_seeds_do(leader: ConfigResult, evidence: Evidence) -> list[str]:
-    lines = [f"A winner needs at least {MIN_SEEDS} seeds on each side."] if leader.seeds < MIN_SEEDS else []
+    lines = []
+    if leader.seeds < MIN_SEEDS:
+        lines.append(f"A winner needs at least {MIN_SEEDS} seeds, and so does each rival.")
     if gaps := [
         f"{number(gap, 2)} with {seeds} seeds each" for seeds, gap in evidence.detectable_gap.items()
     ]:

@@ -57,15 +57,15 @@ def race_notes(rules: Rules) -> Iterator[str]:
     if rules.budget:
         yield _spending(rules)
     elif rules.asha and 1 < configs <= rules.asha.protect:
-        yield f"No config will be dropped: 'protect: {rules.asha.protect}' keeps a sweep this small whole."
+        yield f"No config will be dropped, since 'asha.protect' keeps the best {rules.asha.protect}."
     if rules.tolerance and configs > 1:
         counts = listing([str(seeds) for seeds in looks(rules.seed_limit - len(rules.seeds), configs)], 20)
         yield (
-            f"The best {min(FINALISTS, configs)} configs get fresh seeds, and are compared at {counts} of "
-            f"them, until the answer is settled{' or the budget is spent' if rules.budget else ''}."
+            f"The best {min(FINALISTS, configs)} configs get fresh seeds until the answer is settled"
+            f"{' or the budget is spent' if rules.budget else ''}. They are compared at {counts} fresh seeds."
         )
     elif len(rules.seeds) < MIN_SEEDS and configs > 1:
-        yield f"A winner needs {MIN_SEEDS} seeds, so this sweep will end undecided."
+        yield f"A winner needs {MIN_SEEDS} seeds and this sweep has fewer, so it will end undecided."
 
 
 def _spending(rules: Rules) -> str:
@@ -82,8 +82,9 @@ def _spending(rules: Rules) -> str:
     parts = [f"try {first}" + (f" to iteration {rules.first_stop}" if rules.rungs else "")]
     if rules.rungs:
         parts.append(f"finish the best {stages.places}")
-    rounds = budget.schedule(rules, stages.seeds, stages.places)
-    parts += [f"bring the best {places} to {seeds} seeds" for places, seeds in rounds]
+    # Of two rounds for the same configs, only the later needs saying.
+    seeds_by_places = dict(budget.schedule(rules, stages.seeds, stages.places))
+    parts += [f"bring the best {places} to {seeds} seeds" for places, seeds in seeds_by_places.items()]
     if stages.fresh:
         parts.append(f"keep {plural(stages.fresh * rules.tasks, 'run')} for fresh seeds")
     if stages.baseline:
