@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
-.PHONY: quickstart install test test-fast check format wheel pins
+.PHONY: quickstart install test test-fast check format reference docs wheel pins
 
 quickstart: .venv/.base  ## Race GRPO configs on a MuJoCo task
 	$(BIN)/seedrace run tune_configs/quickstart.yaml
@@ -25,6 +25,12 @@ check: install
 format: install
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+reference: install  ## docs/reference/ and the JSON Schema, from the code's own help
+	$(BIN)/python -m tools.reference
+
+docs: install  ## The manual as a searchable site, in site/
+	$(BIN)/mkdocs build --strict
 
 wheel: | $(UV)
 	$(UV) build --wheel

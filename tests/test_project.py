@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 import seedrace as api
+from seedrace.sweeps.editors import SCHEMA_LINE
 from tests.support import roboeval
 from tests.support.sweeping import LOCAL, as_json, seedrace
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def example_param(file):
@@ -34,7 +35,7 @@ def test_init_lists_and_writes_examples_and_overwrites_nothing(tmp_path):
     assert as_json("init")["examples"].keys() == sweep_files | {"slurm"}
     seedrace("init", "quickstart", cwd=tmp_path)
     written = tmp_path / "quickstart.yaml"
-    assert written.read_text() == (ROOT / "tune_configs/quickstart.yaml").read_text()
+    assert written.read_text() == SCHEMA_LINE + (ROOT / "tune_configs/quickstart.yaml").read_text()
     written.write_text("mine")
     assert "Move it away" in seedrace("init", "quickstart", cwd=tmp_path, status=2).stderr
     assert written.read_text() == "mine"

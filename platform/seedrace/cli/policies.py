@@ -117,7 +117,10 @@ def play(
 def export(
     folder: Folder,
     run: Run = None,
-    to: Annotated[Path | None, typer.Option("--to", help="Default: export/RUN in the sweep folder.")] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option("--to", help="The folder to write. Default: export/RUN in the sweep folder."),
+    ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Delete what the folder holds.")] = False,
     register: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also add it to MLflow's model registry.")
@@ -151,8 +154,12 @@ def export(
 def leader(
     folder: Folder,
     run: Run = None,
-    iterations: Annotated[int | None, typer.Option(min=1, help="Default: as in the sweep.")] = None,
-    to: Annotated[Path | None, typer.Option("--to", help="Default: standard output.")] = None,
+    iterations: Annotated[
+        int | None, typer.Option(min=1, help="The length of the run. Default: as in the sweep.")
+    ] = None,
+    to: Annotated[
+        Path | None, typer.Option("--to", help="The file to write. Default: standard output.")
+    ] = None,
     refine: Annotated[
         bool, typer.Option("--refine", help="Write the next search instead, around what did best.")
     ] = False,

@@ -47,7 +47,7 @@ def report(
     ] = None,
     mode: Annotated[
         Mode | None,
-        typer.Option(help="Whether higher or lower is better. Default: the sweep's, for its metric."),
+        typer.Option(help="max or min: which is better. Default: the sweep's, for its metric."),
     ] = None,
     across: Across = None,
     reference: Reference = None,
@@ -99,7 +99,7 @@ def compare(
         str | None, typer.Option(metavar="NAME", help="What to rank by. Default: the sweeps' own.")
     ] = None,
     mode: Annotated[
-        Mode | None, typer.Option(help="Whether higher or lower is better. Default: what the source says.")
+        Mode | None, typer.Option(help="max or min: which is better. Default: what the source says.")
     ] = None,
     experiment: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read this MLflow experiment, or Optuna study.")
@@ -165,7 +165,7 @@ def sync(folder: Folder, uri: Uri = None, as_json: Json = False) -> None:
 def ui(
     folder: Folder,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any that is free.")
+        int | None, typer.Option(min=1, max=65535, help="Where to serve it. Default: 5000, or any free port.")
     ] = None,
     uri: Uri = None,
     as_json: Json = False,

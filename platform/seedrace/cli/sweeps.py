@@ -32,7 +32,9 @@ SameCode = Annotated[
 
 
 def init(
-    example: Annotated[str | None, typer.Argument(help="Its name. With --from, the new file's.")] = None,
+    example: Annotated[
+        str | None, typer.Argument(help="The example's name. With --from, the new file's.")
+    ] = None,
     source: Annotated[
         Path | None, typer.Option("--from", metavar="FILE", help="A W&B sweep to convert.")
     ] = None,
@@ -126,7 +128,7 @@ def run(
 def extend(
     folder: Folder,
     seeds: Annotated[
-        int | None, typer.Option(help="How many each should end with. With --tolerance, at most.")
+        int | None, typer.Option(help="How many seeds each should end with. With --tolerance, at most.")
     ] = None,
     tolerance: Annotated[
         str | None,

@@ -22,11 +22,11 @@ class Seeds(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     start: int = Field(2, ge=1, le=MAX_SEEDS)
-    """Every config starts with this many."""
+    """Every config starts with this many seeds. With a `budget`, the default is 1."""
     max: int = Field(5, ge=1, le=MAX_SEEDS)
-    """The best two end with this many."""
+    """The best two configs end with this many. With a `tolerance`, the default is 20."""
     ahead: bool = False
-    """Spend idle workers on the leaders' next seeds."""
+    """Idle workers train the leaders' next seeds, so that the same result comes sooner."""
 
     @model_validator(mode="before")
     @classmethod
@@ -53,7 +53,7 @@ class Asha(BaseModel):
     reduction_factor: float = Field(4, gt=1, allow_inf_nan=False)
     """A config in the top 1/reduction_factor goes on."""
     protect: int = Field(4, ge=1)
-    """So does one among the best this many."""
+    """A config among the best this many also goes on."""
 
     @field_validator("rungs", mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""The keys of a sweep file. docs/sweep-file.md is the reference."""
+"""The keys of a sweep file. The help below each is what `make reference` publishes."""
 
 import itertools
 from collections.abc import Mapping
@@ -52,17 +52,21 @@ class Resources(Section):
     """What each worker of a run asks for."""
 
     cpu: float = Field(1, ge=0.01)
+    """CPUs, which is also the number of threads that the worker may use."""
     gpu: float | None = Field(None, ge=0)
-    """None: one for a trainer that uses a GPU, if the cluster has any."""
+    """GPUs. A fraction shares a card. Unset: one for a trainer that uses a GPU, if the cluster has any."""
     gpu_memory: str | None = None
+    """In place of `gpu`: a size such as `8GiB`. As many runs share a card as fit in it."""
     workers: Count = Field(1, ge=1)
+    """Data-parallel workers for each run, under Ray Train."""
     engine: Literal["tune", "train"] = "tune"
+    """`tune`, or `train` for Ray Train, which is the default with several workers."""
     accelerator: str | None = None
     """Ray's name for the card, such as A100."""
     labels: dict[str, str] = {}
     """Node labels to match, in Ray's selector syntax."""
     max_concurrent: Count | None = Field(None, ge=1)
-    """The most runs at once. None: as many as the cluster has room for."""
+    """The most runs at once. Unset: as many as the cluster has room for."""
 
     @model_validator(mode="before")
     @classmethod
@@ -101,18 +105,20 @@ class Resources(Section):
 
 class Tracking(Section):
     enabled: bool = True
-    """False, which `tracking: false` sets: a sweep sends MLflow nothing until `sync` or `ui` asks."""
+    """If it is false, MLflow is sent nothing until `sync` or `ui` asks."""
     uri: str | None = None
-    """None: MLFLOW_TRACKING_URI, else SQLite in the sweep folder."""
+    """An MLflow server or database. Unset: `MLFLOW_TRACKING_URI`, or else SQLite in the sweep folder."""
     experiment: str | None = Field(None, min_length=1)
-    """None: the sweep's name."""
+    """The MLflow experiment. Unset: the sweep's name."""
 
 
 class Stop(Section):
     """How a command is ended. What is left of it after the grace gets SIGKILL."""
 
     signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] = "TERM"
+    """The signal that asks it to end."""
     grace: Duration = 5.0
+    """How long it has to end, as a duration or in seconds."""
 
     @field_validator("signal", mode="before")
     @classmethod
@@ -122,50 +128,65 @@ class Stop(Section):
 
 class Sweep(Section):
     name: str = Field(min_length=1, max_length=200)
+    """It also names the default folder, `sweeps/NAME`. Unset: the file's name without its suffix."""
     trainer: str
-    """`command`, where the sweep has one."""
+    """`grpo`, `isaaclab_ppo`, `fb_cpr`, or your own class or function as `my_module:name`."""
     command: str | list[str] | None = Field(None, min_length=1)
+    """In place of `trainer`: your script, as `python ppo.py --seed {seed} {flags}` or a list of words."""
     steps: Count | None = Field(None, ge=1)
-    """A command's full run, on its own step axis."""
+    """The length of a command's full run, on the step axis that it logs. A command must give it."""
     first_step: Count | None = Field(None, ge=0)
     """The step at which a command starts, if it counts on from the user's own checkpoint."""
     cwd: str | None = Field(None, min_length=1)
-    """Where a command starts. None: in its run's own folder."""
+    """Where a command starts, from the sweep file's folder. Unset: in its run's own folder."""
     switches: SwitchForm | dict[str, SwitchForm] | None = None
-    """How a command gets params that are true or false: one form for all, or by dotted key."""
+    """How a command reads true and false: `negation`, `presence` or `value`, for all or by dotted key."""
     checkpoints: str | None = Field(None, min_length=1)
     """A pattern for a command's own checkpoints in its run's folder, such as `logs/**/model_{step}.pt`."""
     resume: Literal[True] | str | list[str] | None = None
-    """The words that a command gets when it goes on. True: none, as it finds its own state."""
+    """The words that a command gets when it goes on, or `true` if it finds its own state."""
     stop: Stop | None = None
+    """How a command is ended. What is left of it after the grace gets SIGKILL."""
     pause: bool | None = None
-    """Whether runs wait at rungs. None: only those of a class with `save` do."""
+    """Whether runs wait at rungs. Unset: only those of a class with `save` do."""
     iterations: Count = Field(ge=1, le=10**9)
+    """The length of a full run. A trainer must give it. A command's `steps` has 50 slices by default."""
     metric: str | None = Field(None, min_length=1)
+    """What to rank on. Unset: the trainer's own."""
     mode: Literal["max", "min"] | None = None
+    """`max` or `min`. It is required with any metric but the trainer's own."""
     params: dict[str, Any] = {}
-    """By dotted key."""
+    """The fixed settings. A list here is a constant."""
     search: dict[str, dict[str, list[Any]]] = {}
+    """The settings to try, each with a kind of search, as in `lr: {loguniform: [1e-4, 1e-2]}`."""
     baseline: dict[str, Any] | None = None
-    """The settings in use today, by dotted key. They are config 0, and need not lie in the search."""
+    """The settings in use today, or `{}` for `params` and the defaults. They may lie outside the search."""
     samples: Count = Field(8, ge=1)
+    """Draws of the keys that are not a grid, each crossed with the whole grid. With a `budget`: 256."""
     sampler: Literal["random", "sobol", "tpe"] = "sobol"
+    """How they are drawn: `sobol`, `random`, or `tpe`, which follows the scores."""
     sampler_seed: Count = Field(0, ge=0)
+    """The same file gives the same configs. Change this to draw others."""
     seeds: Annotated[Seeds | list[int], BeforeValidator(parse_seeds)] = Seeds()
+    """A mapping of the keys below. A count or a list, such as `[4, 7, 9]`, gives every config just those."""
     asha: Annotated[Asha | None, BeforeValidator(parse_asha)] = Asha()
+    """When configs are dropped. With `false`, none is."""
     across: Annotated[dict[str, list[Any]], BeforeValidator(racing.written_across)] = {}
-    """By dotted key. Every config trains on each combination of the values."""
+    """The tasks that every config trains on, as in `{env: [Hopper-v5, Walker2d-v5]}`."""
     budget: Annotated[int | float | str | None, BeforeValidator(racing.written_budget)] = None
-    """In full runs, or a wall time."""
+    """The most that the sweep trains: a number of full runs, or a wall time such as `8h`."""
     tolerance: Annotated[float | str | None, BeforeValidator(racing.written_tolerance)] = None
-    """In the metric's units, or a percentage."""
+    """A gap too small to matter, in the metric's units or as a percentage of the span of the scores."""
     resources: Resources = Resources()
+    """What each worker of a run asks for."""
     timeout: Duration | None = None
+    """The longest that one run may train, as in `90s`, `30m`, `1h30m` or `01:30:00`."""
     checkpoint_every: Duration | None = None
-    """None: as often as costs 1% of the run's time, and at most every 5 seconds."""
+    """A duration. Unset: as often as costs 1% of the run's time, and at most every 5 seconds."""
     retries: Count = Field(3, ge=0)
     """How often in a row a run is tried again when its worker dies before a new checkpoint."""
     tracking: Tracking = Tracking()
+    """Which MLflow the sweep is sent to. With `false`, it is sent to none."""
 
     _secrets: Secrets = PrivateAttr(default_factory=Secrets)
     _guesses: bool = PrivateAttr(False)

@@ -30,6 +30,7 @@ BANDWIDTH = 0.12
 @dataclass(frozen=True)
 class Effect:
     param: str
+    """Its dotted key."""
     matters: bool
     """False means that no effect was shown, and not that there is none."""
     p: float

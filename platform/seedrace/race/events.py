@@ -110,6 +110,8 @@ class Started:
 
 @dataclass(frozen=True)
 class Reported:
+    """An iteration's metrics."""
+
     run: RunKey
     iteration: int
     time: float
@@ -120,6 +122,8 @@ class Reported:
 
 @dataclass(frozen=True)
 class Saved:
+    """A checkpoint is whole."""
+
     run: RunKey
     iteration: int
     path: str
@@ -130,6 +134,8 @@ class Saved:
 
 @dataclass(frozen=True)
 class Noted:
+    """Something that a run says besides its metrics."""
+
     run: RunKey
     iteration: int
     topic: Literal["status", "warning", "mark", "shared_gpu", "cannot_pause", "discarded"]
@@ -156,9 +162,11 @@ class Judged:
     config: int
     rung: int
     score: float | None
+    """Higher is better here, so `mode: min` negates it and the cutoff."""
     bar: float | None
     """The cutoff. Its name is part of the journal."""
     cut: bool
+    """Whether the config was dropped."""
     kind: Literal["judged"] = "judged"
 
 

@@ -22,19 +22,31 @@ AFTER_PARAMS = ("iterations", "seconds", "device", "spare", "fresh", "failure", 
 
 class RunResult(BaseModel):
     id: str
+    """Such as `c03-s1`, or `c03-s1-t0` with `across`."""
     seed: int | None
+    """Null for an old run that recorded none."""
     state: Literal["pending", "running", "finished", "cut", "diverged", "failed"]
+    """`cut` means dropped."""
     iterations: int = 0
+    """How many it has trained."""
     score: float | None = None
+    """The mean of the metric over the last 30% of its training."""
     first: dict[str, float | None] = {}
+    """Each metric's first value."""
     last: dict[str, float | None] = {}
+    """Each metric's latest value."""
     checkpoint: str | None = None
+    """The path of its latest one."""
     failure: str | None = None
+    """Why it failed or diverged."""
     hint: str | None = None
+    """What to do about that."""
     activity: str | None = None
     """What it is waiting for, if anything."""
     device: str | None = None
+    """Where it last trained."""
     seconds: float = 0
+    """How long it has trained."""
     shared_gpu: bool = False
     """Its steps per second are not comparable with another run's."""
     spare: bool = False
@@ -49,6 +61,7 @@ class RunResult(BaseModel):
 
 class Estimate(BaseModel):
     value: float
+    """Over all the runs."""
     interval: tuple[float, float] | None = None
     """95%, from a stratified bootstrap. None if some task has only one run."""
 
@@ -61,6 +74,7 @@ class Aggregates(BaseModel):
     median: Estimate
     """Of the tasks' means."""
     mean: Estimate
+    """Of the tasks' means."""
     optimality_gap: Estimate | None
     """How far the runs fall short of the good end of the scale, on average. None without a scale."""
 
@@ -69,27 +83,35 @@ class Scale(BaseModel):
     """A task's scores that count as 0 and as 1, in the metric's units."""
 
     low: float
+    """The score that counts as 0."""
     high: float
+    """The score that counts as 1."""
 
 
 class ConfigResult(BaseModel):
     id: str
+    """Such as `c03`."""
     params: dict[str, Any]
     """The searched keys."""
     score: float | None
+    """The mean of its seeds' scores."""
     state: Literal["pending", "running", "finished", "cut", "out"]
+    """`cut` means dropped."""
     runs: list[RunResult]
     seeds: int = 0
     """How many the score is the mean of."""
     interval: tuple[float, float] | None = None
     """95%, over seeds."""
     finalist: bool = False
+    """Whether the verdict compares it."""
     cut_at: int | None = None
+    """The iteration at which it was dropped."""
     added: bool = False
     """By a person, with `seedrace add`."""
     dropped: bool = False
     """By a person, with `seedrace drop`. Its state is `cut`."""
     trend: Literal["improving", "flat", "worsening"] | None = None
+    """How its curve moved during training."""
     unlearnt_seeds: int = 0
     """How many of a finalist's seeds failed to learn, if its scores fall in two groups."""
     seed_scores: list[float] = []
@@ -102,10 +124,13 @@ class ConfigResult(BaseModel):
 
 class Rival(BaseModel):
     id: str
+    """Another finalist."""
     gap: float
     """How far the leader is ahead, whichever the mode."""
     p: float | None
+    """Of the test of the leader against it."""
     beaten: bool
+    """Whether the seeds show that the leader is better."""
 
 
 class Evidence(BaseModel):
@@ -117,6 +142,7 @@ class Evidence(BaseModel):
     detectable_gap: dict[int, float] = {}
     """By the number of seeds that each finalist would have."""
     looks: int = 1
+    """How often the verdict has been asked for."""
     tolerance: float | None = None
     """In the units of a score. If it is set, the finalists' scores are from fresh seeds."""
     missable_failure: float | None = None
@@ -129,11 +155,13 @@ class Evidence(BaseModel):
 
 class BaselineResult(BaseModel):
     id: str
+    """The baseline's config."""
     gain: float | None
     """The leader's advantage, positive when it is better. None if it could not be measured."""
     interval: tuple[float, float] | None
     """95%."""
     verdict: Literal["better", "not shown", "worse", "leads"]
+    """How the leader compares with it."""
 
     @property
     def is_kept_over_leader(self) -> bool:
@@ -144,15 +172,22 @@ class Ranking(BaseModel):
     """What a sweep and a table of runs made elsewhere have in common."""
 
     name: str
+    """The sweep's, or the sources'."""
     metric: str
+    """What is ranked on."""
     mode: Literal["max", "min"]
+    """Whether higher or lower is better."""
     leader: str | None
+    """The id of the config to use."""
     verdict: Outcome
+    """How sure that is."""
     explanation: list[str]
     """The verdict in plain words, a sentence to an item, the headline first."""
     evidence: Evidence
     warnings: list[str]
+    """What you should look into."""
     notes: list[str] = []
+    """What needs no action."""
     configs: list[ConfigResult]
     """Best first. Under a budget, only those that were tried."""
     effects: list[Effect] = []
@@ -245,13 +280,17 @@ class Compute(BaseModel):
 
 class MlflowLink(BaseModel):
     uri: str | None = None
+    """The tracking URI, with any password masked."""
     embedded: bool = False
     """Whether it is the sweep's own store, which moves with its folder."""
     experiment_id: str | None = None
+    """MLflow's id of the experiment."""
     url: str | None = None
     """The sweep's curves, grouped by config. For the embedded store, `seedrace ui` serves it."""
     compare_url: str | None = None
+    """The finalists, side by side."""
     run_id: str | None = None
+    """MLflow's id of the sweep's own run."""
     complete: bool = False
     """Whether MLflow has the whole record."""
     unsent: int = 0
@@ -259,22 +298,30 @@ class MlflowLink(BaseModel):
     warning: str | None = None
     """What this MLflow cannot take, such as artifacts."""
     problem: str | None = None
+    """Why MLflow is behind, if it is."""
 
 
 class Result(Ranking):
     state: Literal["running", "finished", "stopped", "interrupted", "failed"]
+    """Of the whole sweep."""
     out: str
+    """The sweep folder."""
     trainer: str
+    """As the sweep file names it, or `command`."""
     iterations: int
+    """The length of a full run."""
     rungs: list[int]
+    """In iterations."""
     compute: Compute
     budget: int | float | str | None = None
     """The total, after any raise."""
     mlflow: MlflowLink = MlflowLink()
     error: str | None = None
+    """Why the sweep failed."""
     waiting: str | None = None
     """Why runs that are ready have no worker."""
     seconds_left: float | None = None
+    """An estimate, while the sweep runs."""
     steered_by: str | None = None
     """The metric that the race was decided on, if this result ranks on another."""
     topics: dict[str, str] = Field({}, exclude=True, repr=False)

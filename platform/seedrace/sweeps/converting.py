@@ -10,6 +10,7 @@ from seedrace.config.loading import load_sweep
 from seedrace.config.tuples import tuples_as_lists
 from seedrace.config.writing import sweep_text
 from seedrace.errors import InputError
+from seedrace.sweeps import editors
 from seedrace.textfiles import read_text
 
 
@@ -33,13 +34,14 @@ def convert_sweep(source: Path, name: str | None, folder: Path) -> tuple[Path, l
     comments = ["Converted from a W&B sweep. To check:"]
     for item in converted.to_check:
         comments += textwrap.wrap(item, 100, initial_indent="- ", subsequent_indent="  ")
-    text = "".join(f"# {line}\n" for line in comments) + sweep_text(converted.sweep)
+    text = editors.SCHEMA_LINE + "".join(f"# {line}\n" for line in comments) + sweep_text(converted.sweep)
     target = folder / f"{name.removesuffix('.yaml') if name else f'{source.stem}-seedrace'}.yaml"
     if target.exists() and target.read_bytes() != text.encode():
         raise InputError(
             f"{target} exists. Move it away, or name another: seedrace init NAME --from {source}"
         )
     target.write_bytes(text.encode())
+    editors.write_schema(folder)
     return target, converted.to_check
 
 

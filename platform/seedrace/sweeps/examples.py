@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from seedrace.errors import InputError, suggest
+from seedrace.sweeps import editors
 
 _PACKAGE = Path(__file__).parents[1]
 SLURM = _PACKAGE / "cluster" / "seedrace.sbatch"
@@ -25,13 +26,18 @@ def write_example(name: str, folder: Path) -> Path:
     if (source := known.get(Path(name).stem)) is None:
         raise InputError(f"There is no example '{name}'. {suggest(name, known)}")
     copies = {folder / file.relative_to(source.parent): file.read_bytes() for file in _files(source)}
+    written = folder / source.name
+    if source != SLURM:
+        copies[written] = editors.SCHEMA_LINE.encode() + copies[written]
     for target, content in copies.items():
         if target.exists() and (target.is_dir() or target.read_bytes() != content):
             raise InputError(f"{target} exists, and differs from the example. Move it away first.")
     for target, content in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(content)
-    return folder / source.name
+    if source != SLURM:
+        editors.write_schema(folder)
+    return written
 
 
 def _files(example: Path) -> list[Path]:

@@ -224,7 +224,8 @@ def test_check_refuses(base, monkeypatch, command, message):
 
 def test_init_writes_an_example_with_the_files_that_it_names(tmp_path):
     write_example("isaaclab_command", tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"isaaclab_command.yaml", "stand_ins"}
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"isaaclab_command.yaml", "stand_ins", "seedrace.schema.json"}
     assert list(tmp_path.glob("stand_ins/**/cartpole.usd"))
     (tmp_path / "reinforce.py").write_text("mine")
     with pytest.raises(seedrace.InputError, match=r"reinforce\.py exists"):
