@@ -3,13 +3,10 @@ use_directory_urls: false  # So that site/index.html works with no server.
 hooks: [tools/site.py]
 
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  name: readthedocs
+  highlightjs: false  # It would be loaded from another site.
 
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
   - toc: {permalink: true}
 
 validation:
@@ -22,7 +19,7 @@ nav:
   - Start here: [README.md, tutorial.md, glossary.md, limits.md]
   - Sweep your code: [scripts.md, your-own-trainer.md, sweep-file.md, tune.md]
   - Choose what to try: [baseline.md, budget.md]
-  - Stop, resume or steer: [failures.md, steering.md]
+  - Stop, resume or steer: [failures.md, resuming.md, steering.md]
   - Use more machines: [clusters.md, slurm.md, kubernetes.md, doctor.md]
   - Read the results: [report.md, mlflow.md, compare.md, figures.md]
   - Train a robot: [isaaclab-ppo.md, grpo.md, grpo-environments.md, grpo-cameras.md, fb-cpr.md, g1.md]
