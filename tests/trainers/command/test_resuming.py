@@ -184,7 +184,7 @@ def test_a_script_with_no_pattern_that_counts_from_0_starts_afresh(tmp_path, loc
 def test_a_script_that_is_always_killed_at_one_place_runs_out_of_retries(tmp_path, local):
     script = 'import os; [print(\'{"step": %d, "r": 1}\' % k) for k in range(1, 20)]; os.kill(os.getpid(), 9)'
     result = run(tmp_path, command=[sys.executable, "-Sc", script], resume=True, checkpoints=None, retries=1)
-    assert result.state == "failed" and result.configs[0].runs[0].failure == "worker died"
+    assert result.state == "failed" and "ended 2 times in a row" in result.configs[0].runs[0].failure
 
 
 def test_a_checkpoint_that_cannot_be_loaded_is_passed_over(tmp_path):
