@@ -18,7 +18,7 @@ validation:
 nav:
   - Start here: [README.md, tutorial.md, glossary.md, limits.md]
   - Sweep your code: [scripts.md, your-own-trainer.md, sweep-file.md, tune.md]
-  - Choose what to try: [baseline.md, budget.md]
+  - Choose what to try: [baseline.md, budget.md, learn-from.md]
   - Stop, resume or steer: [failures.md, resuming.md, steering.md]
   - Use more machines: [clusters.md, slurm.md, kubernetes.md, doctor.md]
   - Read the results: [report.md, mlflow.md, compare.md, figures.md]

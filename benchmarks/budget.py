@@ -1,25 +1,35 @@
-"""What a budget picks among all of a table's configs, against grids and against TPE at equal compute."""
+"""What a budget picks among all of a table's configs, against grids and other tuners at equal compute.
 
-import math
+SMAC3 and DEHB are this benchmark's own dependencies. DEHB pins NumPy 1, so give them an environment of
+their own, and choose their rows with --rules. A tuner that is not installed is named and passed over.
+"""
+
+import argparse
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import optuna
-from curves import TRAINED_SEEDS, Table, arguments, scores
+from curves import TRAINED_SEEDS, Table, mean_and_error, read_tables, scores, shuffled
+from paired import paired_tables
+from peers.candidates import Candidates
 from simulated import new_state
 
 import seedrace
 from seedrace.execution.simulation import Simulation
-from seedrace.race.features import features
 from seedrace.race.rank import standings
 from seedrace.race.runs import Run
-from seedrace.race.samplers.gaussian_process import Model
+from seedrace.race.samplers.model import Model
 
 WORKERS = 4
-GRID_DRAWS, TPE_DRAWS = 10, 0.2
-"""For each draw of a budget: grids cost nothing to replay, and TPE a lot."""
+GRID_CONFIGS = {15: 16, 40: 64}
+"""The size of the grid that each budget is compared with."""
+GRID_DRAWS, PEER_DRAWS = 10, 0.2
+"""For each draw of a budget: grids cost nothing to replay, and other tuners a lot."""
 TPE_SWEEPS = {
     15: {"samples": 14, "seeds": {"start": 1, "max": 2}},
     40: {"samples": 38, "seeds": {"start": 1}},
@@ -39,26 +49,11 @@ def budget(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tup
     return result.leader, result.reports / returns.shape[2]
 
 
-class Nearest:
-    """TPE proposes each param's rank, and gets the nearest config that has not been tried."""
-
-    def __init__(self, params: list[dict]) -> None:
-        positions = {feature.key: feature.position for feature in features(params)}
-        self.keys, self.positions = list(positions), np.column_stack(list(positions.values()))
-        self.distances = np.zeros(len(params))
-
-    def take(self, point: dict) -> int:
-        gaps = np.linalg.norm(self.positions - [point[key] for key in self.keys], axis=1)
-        config = int((gaps + self.distances).argmin())
-        self.distances[config] = math.inf
-        return config
-
-
 def optuna_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple[int, float]:
     """With median pruning and one seed a config, one trial at a time."""
-    nearest, length, used, finished = Nearest(params), returns.shape[2], 0, {}
+    nearest, length, used, finished = Candidates(runs, returns, params), returns.shape[2], 0, {}
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    while used + length <= runs * length and np.isfinite(nearest.distances).any():
+    while used + length <= runs * length and nearest.untried:
         trial = study.ask()
         config = nearest.take({key: trial.suggest_float(key, 0, 1) for key in nearest.keys})
         for step, value in enumerate(returns[config, 0]):
@@ -74,7 +69,7 @@ def optuna_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) ->
 
 
 def own_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple[int, float]:
-    nearest, length, chosen = Nearest(params), returns.shape[2], {}
+    nearest, length, chosen = Candidates(runs, returns, params), returns.shape[2], {}
     search = {key: {"uniform": [0, 1]} for key in nearest.keys}
     state = new_state(iterations=length, sampler="tpe", search=search, sampler_seed=seed, **TPE_SWEEPS[runs])
 
@@ -87,19 +82,18 @@ def own_tpe(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tu
     return chosen[standings(state).ranking[0].index], state.usage.iterations / length
 
 
+def peer(module: str, *arguments: Any) -> tuple[int, float]:
+    return import_module(f"peers.{module}").tune(*arguments)
+
+
 def measure(rule: Rule, tables: list[Table], draws: int) -> str:
-    rows = []
+    runs, regrets = np.zeros((2, len(tables), draws))
     for number, table in enumerate(tables):
         for draw in range(draws):
-            generator = np.random.default_rng([number, draw])
-            order, seeds = (generator.permutation(size) for size in table.returns.shape[:2])
-            returns = table.returns[order][:, seeds]
-            pick, runs = rule(returns[:, :TRAINED_SEEDS], [table.params[index] for index in order], draw)
-            held_out = returns[pick, TRAINED_SEEDS:, -1].mean()
-            rows.append((runs, 100 * (table.truth.max() - held_out) / table.span))
-    runs, regrets = np.array(rows).T.reshape(2, len(tables), draws)
-    error = math.sqrt(regrets.var(axis=1, ddof=1).mean() / regrets.size)
-    return f"{runs.mean():6.1f} {regrets.mean():7.1f} ({error:.1f})"
+            drawn, params = shuffled(table, np.random.default_rng([number, draw]))
+            pick, runs[number, draw] = rule(drawn.returns, params, draw)
+            regrets[number, draw] = drawn.regrets[pick]
+    return f"{regrets.size:6} {runs.mean():6.1f} {mean_and_error(regrets)}"
 
 
 def seconds_to_choose(tried: int = 500, candidates: int = 2000, params: int = 12) -> float:
@@ -110,18 +104,37 @@ def seconds_to_choose(tried: int = 500, candidates: int = 2000, params: int = 12
     return time.process_time() - began
 
 
+def rules(runs: int) -> dict[str, tuple[Rule, float]]:
+    """By name, each with its share of the draws."""
+    return {
+        "grid": (partial(grid, GRID_CONFIGS[runs]), GRID_DRAWS),
+        "budget": (partial(budget, runs), 1),
+        "sampler-tpe": (partial(own_tpe, runs), PEER_DRAWS),
+        "optuna-tpe": (partial(optuna_tpe, runs), PEER_DRAWS),
+        "optuna-gp": (partial(peer, "optuna_gp", runs), PEER_DRAWS),
+        "smac": (partial(peer, "smac_mf", runs), PEER_DRAWS),
+        "dehb": (partial(peer, "dehb_de", runs), PEER_DRAWS),
+    }
+
+
 def main() -> None:
-    tables, count = arguments(__doc__, draws=100)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("curves", help="a folder of .npz files, or 'paired' for the tables of paired.py")
+    parser.add_argument("--draws", type=int, default=100, help="of a budget, for each table")
+    parser.add_argument("--rules", nargs="+", choices=rules(15), default=list(rules(15)))
+    parser.add_argument("--budgets", nargs="+", type=int, choices=GRID_CONFIGS, default=list(GRID_CONFIGS))
+    given = parser.parse_args()
+    tables = paired_tables() if given.curves == "paired" else read_tables(parser, Path(given.curves))
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    print(f"{'rule':<22} {'runs':>6} {'regret':>7} (standard error)")
-    for configs, runs in ((16, 15), (64, 40)):
-        for name, rule, share in (
-            (f"grid, {configs} x {TRAINED_SEEDS} seeds", partial(grid, configs), GRID_DRAWS),
-            (f"budget: {runs}", partial(budget, runs), 1),
-            ("Optuna's TPE, pruned", partial(optuna_tpe, runs), TPE_DRAWS),
-            ("sampler: tpe", partial(own_tpe, runs), TPE_DRAWS),
-        ):
-            print(f"{name:<22} {measure(rule, tables, max(2, round(count * share)))}", flush=True)
+    print(f"{'rule':<16} {'sweeps':>6} {'runs':>6} regret (standard error)")
+    for runs in given.budgets:
+        for name in given.rules:
+            rule, share = rules(runs)[name]
+            try:
+                row = measure(rule, tables, max(2, round(given.draws * share)))
+            except ModuleNotFoundError as error:
+                row = f"not run: {error.name} is not installed"
+            print(f"{name:<13} {runs} {row}", flush=True)
     print(f"Choosing among 2,000 candidates with 500 tried takes {seconds_to_choose():.2f} CPU seconds.")
 
 

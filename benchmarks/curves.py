@@ -51,14 +51,18 @@ def arguments(description: str | None, draws: int) -> tuple[list[Table], int]:
     parser.add_argument("curves", type=Path, help="a folder of .npz files with returns[config, seed, report]")
     parser.add_argument("--draws", type=int, default=draws, help="for each table and setting")
     given = parser.parse_args()
+    return read_tables(parser, given.curves), given.draws
+
+
+def read_tables(parser: argparse.ArgumentParser, folder: Path) -> list[Table]:
     tables = []
-    for file in sorted(given.curves.glob("*.npz")):
+    for file in sorted(folder.glob("*.npz")):
         arrays = np.load(file)
         returns, params = arrays["returns"].astype(float), list(map(json.loads, arrays.get("configs", ())))
         tables.append(Table(file.stem, np.nan_to_num(returns, nan=np.nanmin(returns)), params))
     if not tables:
-        parser.error(f"{given.curves} has no .npz files")
-    return tables, given.draws
+        parser.error(f"{folder} has no .npz files")
+    return tables
 
 
 def scores(returns: np.ndarray) -> np.ndarray:
@@ -76,3 +80,18 @@ def draws(tables: list[Table], count: int, configs: int, *, top_quarter: bool = 
             returns = table.returns[chosen][:, generator.permutation(table.returns.shape[1])]
             held_out = returns[:, TRAINED_SEEDS:, -1].mean(axis=1)
             yield Draw(returns[:, :TRAINED_SEEDS], 100 * (truth[chosen].max() - held_out) / span)
+
+
+def shuffled(table: Table, generator: np.random.Generator) -> tuple[Draw, list[dict[str, Any]]]:
+    """The whole table with its configs and seeds in a new order, and the configs' params."""
+    order, seeds = (generator.permutation(size) for size in table.returns.shape[:2])
+    returns = table.returns[order][:, seeds]
+    held_out = returns[:, TRAINED_SEEDS:, -1].mean(axis=1)
+    draw = Draw(returns[:, :TRAINED_SEEDS], 100 * (table.truth.max() - held_out) / table.span)
+    return draw, [table.params[index] for index in order]
+
+
+def mean_and_error(values: np.ndarray) -> str:
+    """Of values[table, draw]. The standard error is over draws: it takes the tables as given."""
+    error = np.sqrt(values.var(axis=1, ddof=1).mean() / values.size)
+    return f"{values.mean():6.1f} ({error:.1f})"

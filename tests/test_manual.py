@@ -63,6 +63,7 @@ def test_the_schema_accepts_every_example(file):
         TRAINER + "resources.gpu: 0.5\nx-notes: mine\nacross: {env: {name: [a, b]}}\ntolerance: 10%",
         TRAINER
         + "search: {agent: {lr: {loguniform: [1e-4, 1]}}, batch: {cases: [{a: 1}, {}]}}\nbaseline: {}",
+        TRAINER + "budget: 10\nlearn_from: [sweeps/reach, {path: old.csv, by: lr}]",
         COMMAND + "switches: {agent: {norm: value}}\nstop: {signal: SIGINT, grace: 60s}\nresume: true",
     ],
 )

@@ -12,9 +12,9 @@ from seedrace.trainers.interface import Clip, Plan, Provisional, RunContext, Swe
 
 if TYPE_CHECKING:
     from seedrace.comparison.comparing import compare
-    from seedrace.execution.replay import Replay, replay
     from seedrace.results.model import ConfigResult, Ranking, Result, RunResult
     from seedrace.sweeps.planning import check
+    from seedrace.sweeps.replay import Replay, replay
     from seedrace.sweeps.running import extend, load, run
     from seedrace.sweeps.steering import Answer, add, drop, stop
 
@@ -51,7 +51,7 @@ _LAZY = {
     "sweeps.planning": ("check",),
     "sweeps.running": ("extend", "load", "run"),
     "sweeps.steering": ("Answer", "add", "drop", "stop"),
-    "execution.replay": ("Replay", "replay"),
+    "sweeps.replay": ("Replay", "replay"),
     "results.model": ("ConfigResult", "Ranking", "Result", "RunResult"),
 }
 

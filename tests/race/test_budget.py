@@ -12,7 +12,7 @@ from seedrace.execution.failures import of_no_result
 from seedrace.race import budget
 from seedrace.race.events import REUSED, Reopened, Reported, Started
 from seedrace.race.race import Race
-from seedrace.race.samplers.gaussian_process import Model
+from seedrace.race.samplers.model import Model
 from seedrace.storage.journal import CODEC
 from tests.support.raced import EPOCH, Journalled, drive, learning, race
 

@@ -35,6 +35,8 @@ OTHER_FORMS: dict[str, list[dict[str, Any]]] = {
     "asha": [_SWITCH, {"enum": ["on", "off", "yes", "no"]}],
     "asha.rungs": [_NUMBER],
     "across": [_MAPPING],
+    "learn_from": [_TEXT, _MAPPING, {"type": "array", "items": {"type": ["string", "object"]}}],
+    "learn_from.by": [_TEXT],
     "timeout": [_TEXT],
     "checkpoint_every": [_TEXT],
     "stop.grace": [_TEXT],

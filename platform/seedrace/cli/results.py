@@ -55,9 +55,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Print the ranking and the verdict, and write report.html."""
+    from seedrace.report.sweep_figures import add_aggregates_and_figures
     from seedrace.report.terminal import ranking_view, result_view
     from seedrace.storage.store import Store
-    from seedrace.sweeps.figures import add_aggregates_and_figures
     from seedrace.sweeps.reports import write_report
 
     with output(as_json) as out:

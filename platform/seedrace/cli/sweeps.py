@@ -70,20 +70,22 @@ def check(file: File, overrides: Overrides = None, as_json: Json = False) -> Non
     from seedrace.sweeps.planning import plan_sweep
 
     with output(as_json) as out:
-        planned = plan_sweep(load_sweep(file, overrides or ()), starting=False)
+        planned = plan_sweep(load_sweep(file, overrides or ()), starting=False).learnt()
         out.print(planned.as_json(), _plan_view(planned))
 
 
 def _plan_view(planned: "Planned") -> Iterator[Any]:
     from seedrace.config.writing import to_yaml
     from seedrace.report.terminal import remarks
-    from seedrace.results.formatting import size, value_text
+    from seedrace.results.formatting import params_text, size, value_text
 
     yield to_yaml(planned.sweep)
     for key, value in planned.estimate.items():
         text = f"{value:,}" if type(value) is int else value_text(value)
         label = key.removesuffix("_bytes").replace("_", " ")
         yield f"{label}: {size(value) if key.endswith('_bytes') else text}"
+    for config in planned.first_configs:
+        yield f"tried first: {config['id']} ({params_text(config['params']) or 'the defaults'})"
     yield from remarks(planned.warnings, planned.notes)
 
 

@@ -15,14 +15,14 @@ from seedrace.comparison.sources.sweeps import StoredSweep, shared, sweep_runs
 from seedrace.comparison.sources.table import read_table_runs
 from seedrace.errors import InputError
 from seedrace.loggers.optuna import study_names
+from seedrace.report.sweep_figures import add_aggregates_and_figures
 from seedrace.results.aggregates import add_aggregates
 from seedrace.results.formatting import listing
 from seedrace.results.model import Ranking
+from seedrace.results.rescoring import ranked_on
 from seedrace.results.summary import summarise
 from seedrace.storage import header
 from seedrace.storage.store import Store
-from seedrace.sweeps.figures import add_aggregates_and_figures
-from seedrace.sweeps.reports import ranked_on
 
 
 def compare(
@@ -44,8 +44,8 @@ def compare(
     given = list(dict.fromkeys(os.fspath(source) for source in sources))
     if not (given or experiment or uri):
         raise InputError("Give a table, a folder of runs, sweep folders, or an MLflow --experiment.")
-    sweeps = _sweeps([source for source in given if _is_sweep(source)], metric, mode)
-    paths = [trial_folder(Path(source)) for source in given if not _is_sweep(source)]
+    sweeps = _sweeps([source for source in given if is_sweep(source)], metric, mode)
+    paths = [trial_folder(Path(source)) for source in given if not is_sweep(source)]
     if sweeps:
         metric, mode = metric or shared(sweeps, "metric"), mode or shared(sweeps, "mode")
     figures_folder = Path(figures) if figures else None
@@ -57,9 +57,9 @@ def compare(
             add_aggregates_and_figures(ranking, Store(result.out), figures_folder)
             return ranking
     database = Path(uri.removeprefix("sqlite:///")) if uri and uri.startswith("sqlite:") else None
-    if database and _studies_in(database) is not None:  # Optuna's storage is written like MLflow's URI.
+    if database and studies_in(database) is not None:  # Optuna's storage is written like MLflow's URI.
         paths, uri = [*paths, database], None
-    studies = {path: names for path in paths if (names := _studies_in(path)) is not None}
+    studies = {path: names for path in paths if (names := studies_in(path)) is not None}
     paths = [path for path in paths if path not in studies]
     parts = [read_study_runs(path, names, experiment, metric) for path, names in studies.items()]
     if studies:
@@ -97,13 +97,13 @@ def compare(
     return ranking
 
 
-def _is_sweep(source: str) -> bool:
+def is_sweep(source: str) -> bool:
     if source.startswith(("http://", "https://", "sqlite:")):
         raise InputError("Give MLflow's address with --uri, and the experiment's name with --experiment.")
     return "://" in source or Path(source, header.FILE).is_file()
 
 
-def _studies_in(path: Path) -> list[str] | None:
+def studies_in(path: Path) -> list[str] | None:
     """None unless it is Optuna's database."""
     return study_names(path) if path.is_file() else None
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from seedrace.config.learning import Prior
 from seedrace.config.secrets import SALT
 from seedrace.config.sweep import Sweep
 
@@ -21,6 +22,8 @@ class Header(BaseModel):
     configs: list[dict[str, Any]]
     """The searched keys of each, kept because a library's draws may change between its versions."""
     order: list[int]
+    priors: list[Prior] = []
+    """What was learnt from each source of `learn_from`."""
     base: str
     """The sweep file's folder, where a user's trainer lies."""
     arguments: list[str] = []

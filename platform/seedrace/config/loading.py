@@ -104,6 +104,12 @@ def _check_race(sweep: Sweep, configs: int, document: Document) -> None:
         ):
             if other := next((each for each in keys if overlap(key, each)), None):
                 raise document.error(f"across.{key}", f"'{other}' is also under {section}. Remove it there.")
+    if sweep.learn_from and sweep.budget is None:
+        raise document.error(
+            "learn_from", "this steers which configs a budget tries. Add one, as 'budget: 10'."
+        )
+    if sweep.learn_from and sweep.sampler == "tpe":
+        raise document.error("learn_from", "this steers the budget's own model. Remove 'sampler: tpe'.")
     if problem := conflict(sweep.rules_for(configs + (sweep.baseline is not None))):
         raise document.error(*problem)
 

@@ -20,6 +20,7 @@ from pydantic import (
 from seedrace.config import racing, units
 from seedrace.config.axis import Axis, identity
 from seedrace.config.keys import leaves, nest
+from seedrace.config.learning import EarlierRuns, written_sources
 from seedrace.config.rules import Asha, Rules, Seeds, Tolerance, parse_asha, parse_seeds
 from seedrace.config.secrets import SECTIONS, Secrets, lift, with_masks
 from seedrace.config.space import Space, axes, draw, parse_space
@@ -175,6 +176,8 @@ class Sweep(Section):
     """The tasks that every config trains on, as in `{env: [Hopper-v5, Walker2d-v5]}`."""
     budget: Annotated[int | float | str | None, BeforeValidator(racing.written_budget)] = None
     """The most that the sweep trains: a number of full runs, or a wall time such as `8h`."""
+    learn_from: Annotated[list[EarlierRuns] | None, BeforeValidator(written_sources)] = None
+    """Earlier sweeps or runs on other tasks, whose scores steer which candidates a `budget` tries."""
     tolerance: Annotated[float | str | None, BeforeValidator(racing.written_tolerance)] = None
     """A gap too small to matter, in the metric's units or as a percentage of the span of the scores."""
     resources: Resources = Resources()

@@ -301,6 +301,21 @@ class MlflowLink(BaseModel):
     """Why MLflow is behind, if it is."""
 
 
+class SourceResult(BaseModel):
+    """One source of `learn_from`."""
+
+    source: str
+    """As the sweep file names it."""
+    configs: int
+    """How many of its own had a score, or went out."""
+    matched: list[str]
+    """The searched keys that it says something of."""
+    unmatched: dict[str, str]
+    """The other searched keys, each with the reason."""
+    belief: float
+    """From 0 to 1, by how well it ranks this sweep's scores. It starts at 0.5, or 0 if it says nothing."""
+
+
 class Result(Ranking):
     state: Literal["running", "finished", "stopped", "interrupted", "failed"]
     """Of the whole sweep."""
@@ -315,6 +330,8 @@ class Result(Ranking):
     compute: Compute
     budget: int | float | str | None = None
     """The total, after any raise."""
+    learnt_from: list[SourceResult] = []
+    """One for each source of `learn_from`."""
     mlflow: MlflowLink = MlflowLink()
     error: str | None = None
     """Why the sweep failed."""

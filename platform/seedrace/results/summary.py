@@ -12,7 +12,7 @@ from seedrace.race.state import SweepState
 from seedrace.race.trend import unlearnt_seeds
 from seedrace.race.verdict import interval
 from seedrace.redaction import redact
-from seedrace.results import warnings
+from seedrace.results import learning, warnings
 from seedrace.results.baseline import baseline_result
 from seedrace.results.explanation import explanation, race_evidence
 from seedrace.results.model import Compute, ConfigResult, Result, RunResult
@@ -39,6 +39,7 @@ def summarise(record: SweepState, store: Store) -> Result:
     found = warnings.warnings_of(record, ranked)
     noted = warnings.notes_of(record, ranked)
     spans = record.configs[0].scales.spans(None) if len(record.tasks) > 1 else []
+    sources = learning.source_results(record)
     return Result(
         name=record.sweep.name,
         state=record.status,
@@ -50,7 +51,12 @@ def summarise(record: SweepState, store: Store) -> Result:
         baseline=baseline,
         evidence=evidence,
         warnings=[*dict.fromkeys([*record.header.warnings, *record.warnings]), *found],
-        notes=[*record.header.notes, *steering_notes(record), *noted],
+        notes=[
+            *record.header.notes,
+            *steering_notes(record),
+            *noted,
+            *learning.belief_notes(record, sources),
+        ],
         topics=found | noted,
         configs=configs,
         effects=race_effects(record, listed, without=record.rules.baseline if is_outside else None),
@@ -67,6 +73,7 @@ def summarise(record: SweepState, store: Store) -> Result:
             seconds=sum(run.seconds for run in record.started_runs),
         ),
         budget=record.budget,
+        learnt_from=sources,
         error=redact(record.error) if record.error else None,
     )
 

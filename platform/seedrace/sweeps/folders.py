@@ -100,7 +100,7 @@ def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> S
 
 
 def _start(store: Store, planned: Planned, notes: Sequence[str] = ()) -> SweepState:
-    header = _new_header(planned)
+    header = _new_header(planned.learnt())
     header.notes = [*header.notes, *notes]
     start_folder(store, header)
     edits.record_code(store, planned.code)
@@ -160,6 +160,7 @@ def _new_header(planned: Planned) -> Header:
         sweep=planned.sweep,
         configs=planned.configs,
         order=list(planned.sweep.rules_for(len(planned.configs)).order),
+        priors=planned.priors or [],
         base=str(planned.file.base),
         arguments=planned.file.arguments,
         states_words=not planned.sweep.guesses,

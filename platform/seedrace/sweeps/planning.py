@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from seedrace.config import search_warnings
 from seedrace.config.keys import overlap
+from seedrace.config.learning import Prior
 from seedrace.config.loading import Source, SweepFile, load_sweep
 from seedrace.config.secrets import SALT, SECTIONS, with_masks
 from seedrace.config.sweep import Sweep
@@ -17,6 +18,8 @@ from seedrace.config.validation_errors import first_problem
 from seedrace.errors import InputError, ParamError
 from seedrace.fingerprint.code import Code
 from seedrace.redaction import redact
+from seedrace.results.learning import match_notes, match_warnings
+from seedrace.sweeps import learning
 from seedrace.sweeps.race_planning import race_notes, race_size, race_warnings
 from seedrace.sweeps.secrets import concealed_plan, with_secrets
 from seedrace.trainers.info import describe
@@ -40,6 +43,8 @@ class Planned:
     """None if the trainer does not say whether it may need a GPU."""
     salt: str = SALT
     """Of the masks in all of the above."""
+    priors: list[Prior] | None = None
+    """None until `learnt` has read the sources."""
 
     @cached_property
     def code(self) -> Code:
@@ -68,6 +73,19 @@ class Planned:
             salt=salt,
         )
 
+    def learnt(self) -> Self:
+        """With the sources of `learn_from` read. Only a new sweep needs them."""
+        if self.priors is not None:
+            return self
+        priors = learning.read_priors(self.file, self.sweep, self.configs)
+        warnings, notes = [*self.warnings, *match_warnings(priors)], [*self.notes, *match_notes(priors)]
+        return replace(self, priors=priors, warnings=warnings, notes=notes)
+
+    @cached_property
+    def first_configs(self) -> list[dict[str, Any]]:
+        """With `learn_from`, those that are tried before any has a score."""
+        return learning.first_configs(self.sweep, self.configs, self.priors) if self.priors else []
+
     def as_json(self) -> dict[str, Any]:
         document = {
             "sweep": self.sweep.model_dump(mode="json"),
@@ -75,6 +93,7 @@ class Planned:
             "warnings": self.warnings,
             "notes": self.notes,
             "estimate": self.estimate,
+            "first_configs": self.first_configs,
         }
         safe: dict[str, Any] = json.loads(redact(json.dumps(document)), parse_constant=lambda name: None)
         return safe
@@ -82,7 +101,7 @@ class Planned:
 
 def check(sweep: Source, *, overrides: Iterable[str] = ()) -> dict[str, Any]:
     """Validate a sweep file or dict with no cluster. Returns what `seedrace check --json` prints."""
-    return plan_sweep(load_sweep(with_named_trainer(sweep), overrides), starting=False).as_json()
+    return plan_sweep(load_sweep(with_named_trainer(sweep), overrides), starting=False).learnt().as_json()
 
 
 def plan_sweep(file: SweepFile, *, starting: bool) -> Planned:

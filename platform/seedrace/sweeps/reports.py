@@ -2,16 +2,14 @@
 
 from typing import Literal
 
-from seedrace.errors import InputError, suggest
 from seedrace.race.state import SweepState
 from seedrace.report.html import render_html
 from seedrace.report.next_steps import report_name
 from seedrace.report.spreadsheet import runs_csv
-from seedrace.results.direction import mode_for
 from seedrace.results.model import Result
+from seedrace.results.rescoring import ranked_on
 from seedrace.results.stored import completed
 from seedrace.results.summary import summarise
-from seedrace.storage.journal import JournalReader, read_state
 from seedrace.storage.lease import live_holder
 from seedrace.storage.store import StorageError, Store
 
@@ -40,21 +38,3 @@ def write_report(
     except StorageError as error:
         result.warnings.append(str(error))
     return result, table
-
-
-def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepState:
-    """The sweep's record, with its runs scored on `metric`. Its decisions stay as they were made."""
-    raced = read_state(store)
-    metric = metric or raced.metric
-    if metric == raced.metric and mode in (None, raced.sweep.mode):
-        return raced
-    if metric not in raced.metrics:
-        raise InputError(f"No run reported the metric '{metric}'. {suggest(metric, raced.metrics)}")
-    mode = mode or mode_for(metric)
-    sweep = raced.sweep.model_copy(update={"metric": metric, "mode": mode})
-    steered_by = raced.metric if metric != raced.metric else f"{metric} with mode {raced.sweep.mode}"
-    record = SweepState(raced.header.model_copy(update={"sweep": sweep}), steered_by=steered_by)
-    for event in JournalReader(store).read():
-        record.apply(event)
-    record.forget_looks()
-    return record

@@ -14,7 +14,7 @@ from seedrace.race.state import SweepState
 from seedrace.report.live import Display
 from seedrace.results.model import Result
 from seedrace.results.stored import read_result
-from seedrace.storage.header import read_header
+from seedrace.storage.header import find_header, read_header
 from seedrace.storage.journal import read_state
 from seedrace.storage.lease import Lease
 from seedrace.storage.store import Store
@@ -23,6 +23,7 @@ from seedrace.sweeps.edits import check_code, watch_for_edits
 from seedrace.sweeps.extension import extension, new_total, raising
 from seedrace.sweeps.folders import as_it_began, masked_as_in, open_record, store_for, sweep_to_train
 from seedrace.sweeps.growing import reuse_runs, store_to_grow
+from seedrace.sweeps.learning import hint_at_neighbours
 from seedrace.sweeps.planning import Planned, plan_sweep
 from seedrace.sweeps.session import Ending, Launch, SweepSession
 from seedrace.sweeps.steering import Answer
@@ -118,7 +119,12 @@ def run_session(
         file = as_it_began(file, store_for(out, file.sweep))
     planned = plan_sweep(file, starting=True)
     store = store_for(out, file.sweep) if reuse is None else store_to_grow(out, planned, Store(reuse))
+    is_new = find_header(store) is None
+    if is_new:  # A source that cannot be read is refused before the folder is made.
+        planned = planned.learnt()
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
+        if is_new and (hint := hint_at_neighbours(store, planned.sweep)):
+            display.say(hint)
         planned = masked_as_in(planned, store, None if reuse is None else Store(reuse))
         record = open_record(store, planned, same_code=same_code)
         if reuse is not None:

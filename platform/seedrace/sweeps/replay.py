@@ -1,9 +1,11 @@
 """Races recorded curves through the code that steers a live sweep."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from seedrace.config.header import Header
+from seedrace.config.learning import EarlierRuns, Prior
 from seedrace.config.limits import conflict
 from seedrace.config.rules import MIN_SEEDS, Budget, Rules, Tolerance, default_seeds, parse_asha, parse_seeds
 from seedrace.config.sweep import Sweep
@@ -19,8 +22,11 @@ from seedrace.execution.simulation import Simulation
 from seedrace.race.effects import Effect, race_effects
 from seedrace.race.gain import Gain, gain_over_baseline
 from seedrace.race.rank import standings
+from seedrace.race.samplers.priors import Earlier, earlier_sweep, prior_from
 from seedrace.race.state import SweepState
 from seedrace.race.verdict import Outcome
+from seedrace.results.learning import source_results
+from seedrace.results.model import Ranking, SourceResult
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,12 @@ class Replay:
     """Best first."""
     effects: list[Effect] = field(default_factory=list)
     baseline: BaselineGain | None = None
+    learnt_from: list[SourceResult] = field(default_factory=list)
+    tried: Earlier = field(default=Earlier("", []), repr=False, compare=False)
+    """What a later replay learns from."""
+
+
+Source = Replay | Ranking | str | os.PathLike[str]
 
 
 def replay(
@@ -57,6 +69,7 @@ def replay(
     budget: float | None = None,
     tolerance: float | str | None = None,
     baseline: int | None = None,
+    learn_from: Source | Sequence[Source] | None = None,
     pace: Callable[[], bool] | None = None,
 ) -> Replay:
     """Race `returns[config, seed, report]`, where higher is better and NaN is a diverged run.
@@ -64,6 +77,7 @@ def replay(
     `returns[config, task, seed, report]` races across tasks. `params` has a mapping for each config.
     `seeds`, `asha`, `budget` (in runs) and `tolerance` are as in a sweep file, and have its defaults.
     `baseline` is a config's index. `pace` is asked before each report, and False makes it a unit late.
+    `learn_from` takes earlier replays, results of `run` or `compare`, and paths that `compare` reads.
     """
     table = _table(returns, params)
     if workers < 1:
@@ -73,8 +87,11 @@ def replay(
     # The tasks need only be told apart, and the configs' params may be any objects.
     sweep = sweep.model_copy(update={"across": {"task": list(range(rules.tasks))} if rules.tasks > 1 else {}})
     configs = [dict(each) for each in params] if params else [{}] * len(table)
+    if learn_from and not (params and budget):
+        raise InputError("learn_from steers a budget by the configs' params. Pass both params and budget.")
+    priors = _priors(learn_from or [], sweep, configs)
     header = Header.model_construct(
-        id="", created=0, base="", sweep=sweep, configs=configs, order=list(rules.order)
+        id="", created=0, base="", sweep=sweep, configs=configs, order=list(rules.order), priors=priors
     )
     state = SweepState(header, rules=rules)
     simulation = Simulation(
@@ -99,6 +116,28 @@ def replay(
         baseline=BaselineGain(**vars(gain), id=rules.baseline)
         if gain and rules.baseline is not None
         else None,
+        learnt_from=source_results(state),
+        tried=earlier_sweep(state, ""),
+    )
+
+
+def _priors(given: Source | Sequence[Source], sweep: Sweep, configs: list[dict[str, Any]]) -> list[Prior]:
+    sources = given if isinstance(given, list | tuple) else [given]
+    return [prior_from(_earlier(source, place, sweep), configs) for place, source in enumerate(sources)]
+
+
+def _earlier(source: Any, place: int, sweep: Sweep) -> Earlier:
+    if isinstance(source, Replay):
+        return replace(source.tried, name=f"replay {place}")
+    from seedrace.comparison.earlier import earlier_of, read_earlier  # Its readers are slow to import.
+
+    if isinstance(source, Ranking):
+        return earlier_of(source, source.name)
+    if isinstance(source, str | os.PathLike) and os.fspath(source):
+        return read_earlier(EarlierRuns(path=os.fspath(source)), sweep, Path.cwd())
+    raise InputError(
+        "learn_from takes results of replay, run or compare, and paths of sweeps or tables. "
+        f"Item {place} is {type(source).__name__}."
     )
 
 
