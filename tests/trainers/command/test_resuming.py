@@ -242,7 +242,7 @@ def test_with_pause_a_script_trains_as_little_as_a_class(tmp_path, local):
     race |= {"metric": "r", "mode": "max", "seeds": 1, "tracking": False}
     AsClass.steps = 0
     as_class = seedrace.run({"trainer": AsClass, **race}, tmp_path / "class", progress=False)
-    keys = keys_for(tmp_path, "--length={remaining}", "--every=10", "--pace=0.02", steps=100, pause=True)
+    keys = keys_for(tmp_path, "--length={remaining}", "--every=10", "--pace=0.03", steps=100, pause=True)
     del keys["asha"]
     as_script = seedrace.run(keys | race, tmp_path / "out", progress=False)
     assert [each.state for each in as_script.configs] == [each.state for each in as_class.configs]
@@ -383,7 +383,7 @@ def test_on_ray_scripts_wait_at_rungs_and_outlive_their_workers(tmp_path, on_hea
     plan_kill(tmp_path, "logged 33", "3-0", victim="parent")
     search = {"quality": {"grid": [3, 1]}}
     race = {"search": search, "asha": {"rungs": [0.3], "protect": 1}, "pause": True, "params": {"pace": 0.02}}
-    (tmp_path / "sweep.json").write_text(json.dumps(keys_for(tmp_path, **race)))
+    (tmp_path / "sweep.json").write_text(json.dumps(keys_for(tmp_path, resources={"gpu": 0}, **race)))
     result = sweeping.as_json("run", tmp_path / "sweep.json", "--out", tmp_path / "out", env=on_head)
     assert result["leader"] == "c00" and not list(tmp_path.glob("kill *"))
     assert curves(tmp_path / "out")["c00-s0"] == expected(quality=3)
