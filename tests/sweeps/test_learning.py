@@ -61,10 +61,10 @@ def test_a_sweep_learns_from_its_neighbour_and_goes_on_without_it(local, tmp_pat
     assert len(raised.configs) > len(result.configs) + 1
 
 
-def test_check_shows_what_a_table_with_another_metric_suggests(table, tmp_path, capsys):
+def test_check_shows_what_a_table_with_another_metric_suggests(table, tmp_path, capfd):
     (tmp_path / "new.json").write_text(json.dumps(TOY | {"learn_from": [table]}))
     check(tmp_path / "new.json")
-    said = capsys.readouterr().out
+    said = capfd.readouterr().out
     assert "From old.csv (11 configs), matched quality." in said
     assert said.count("tried first: c") == 4
     *favourites, test = qualities(seedrace.check("new.json", overrides=["budget=15"])["first_configs"])
