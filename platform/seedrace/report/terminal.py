@@ -186,11 +186,10 @@ def result_view(result: Result) -> Iterator[RenderableType]:
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
     out, compute = shlex.quote(result.out), result.compute
     if result.state == "finished":
-        yield (
-            "Compute",
-            f"{plural(compute.iterations, 'iteration')} in {duration(compute.seconds)} of worker time; "
-            f"saved {max(0, compute.saved):.0%} of the full grid's {compute.grid_iterations:,}",
-        )
+        used = f"{plural(compute.iterations, 'iteration')} in {duration(compute.seconds)} of worker time"
+        if compute.saved > 0:
+            used += f"; saved {compute.saved:.0%} of the full grid's {compute.grid_iterations:,}"
+        yield "Compute", used
     else:
         yield "State", progress_line(result)
     if result.leader and (best := result.best_runs(result.leader)):
