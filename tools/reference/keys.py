@@ -26,6 +26,14 @@ class Key:
         return next((each for each in _members(self.annotation) if _has_keys(each)), None)
 
     @property
+    def index(self) -> str:
+        """What stands between this key and its block's keys, if it holds several blocks."""
+        for container in _members(self.annotation):
+            if self.block in get_args(container) and get_origin(container) in (list, dict):
+                return "N." if get_origin(container) is list else "NAME."
+        return ""
+
+    @property
     def choices(self) -> tuple[Any, ...]:
         """The values that it may have, if its type is a list of them."""
         return get_args(self.annotation) if get_origin(self.annotation) is Literal else ()

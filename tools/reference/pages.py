@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, get_args, get_origin
+from typing import Any, get_args
 
 import typer
 
@@ -96,12 +96,16 @@ def _flag_row(parameter: Any) -> Row:
 
 
 def python() -> list[str]:
-    blocks = ["# Python", "These are the functions of `seedrace`, and the objects that a trainer meets."]
+    blocks = [
+        "# Python",
+        "These are the functions of `seedrace`, what they return, and what a trainer meets.",
+    ]
     for name in seedrace.__all__:
         member = getattr(seedrace, name)
         if inspect.isfunction(member):
             blocks += [f"## `{name}`", f"```python\nseedrace.{_call(member)}\n```", inspect.getdoc(member)]
-    for owner in (seedrace.RunContext, seedrace.SweepInfo, seedrace.Plan, seedrace.Clip):
+    for class_name in ("Replay", "Answer", "RunContext", "SweepInfo", "Plan", "Clip"):
+        owner = getattr(seedrace, class_name)
         rows = [[f"`{key.name}`", _meaning(key)] for key in keys_of(owner) if key.name != "listener"]
         for name, method in vars(owner).items():
             if inspect.isfunction(method) and method.__doc__ and not name.startswith("_"):
@@ -158,8 +162,7 @@ def _nested(
             yield path, key
         if key.block:
             opened[key.block] = path
-            index = {list: "N.", dict: "NAME."}.get(get_origin(key.annotation), "")
-            yield from _nested(key.block, f"{path}.{index}", opened)
+            yield from _nested(key.block, f"{path}.{key.index}", opened)
 
 
 def _default(key: Key) -> str:

@@ -40,6 +40,7 @@ class Effect:
     at_edge: bool
     """It matters, and does best at the smallest or the largest value searched."""
     is_range: bool = False
+    """Whether the param was searched over a range."""
     edge: str | None = None
     """`low` or `high`, if `at_edge`."""
     inert: bool = False

@@ -45,13 +45,17 @@ class Replay:
     duration: int
     """The wall time, where each report takes one worker one unit."""
     cut: list[int]
+    """The indices of the configs that were dropped."""
     seeds: list[int]
     """How many each config was given: 0 for one that a budget did not try."""
     finalists: list[int] = field(default_factory=list)
     """Best first."""
     effects: list[Effect] = field(default_factory=list)
+    """One for each key of `params`."""
     baseline: BaselineGain | None = None
+    """With a `baseline`: its `gain`, `interval` and `verdict`."""
     learnt_from: list[SourceResult] = field(default_factory=list)
+    """How far each source of `learn_from` was believed."""
     tried: Earlier = field(default=Earlier("", []), repr=False, compare=False)
     """What a later replay learns from."""
 

@@ -33,6 +33,7 @@ class Answer:
     applied: bool
     """False if no driver was running. The request then waits in the folder for the next `run`."""
     message: str
+    """What happened, as the command prints it."""
     config: str | None = None
     """The id of the config that was added or dropped."""
 

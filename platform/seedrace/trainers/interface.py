@@ -101,8 +101,11 @@ class RunContext:
     resume_from: Checkpoint | None = None
     """None at a run's beginning. A class is also given the folder by a call to `load`."""
     device: str = "cpu"
+    """`cpu` or `cuda:N`."""
     rank: int = 0
+    """This worker's index, from 0."""
     world_size: int = 1
+    """How many workers train the run."""
     cpus: int = 1
     """How many threads the run may keep busy."""
     cache: Path = field(default_factory=default_cache)
@@ -112,7 +115,7 @@ class RunContext:
     purpose: Literal["train", "evaluate", "play", "export"] = "train"
     """What the trainer is built for. Unless it is "train", `step` is never called."""
     ending: threading.Event = field(default_factory=threading.Event, repr=False)
-    """Set when the run is cut or the sweep stops. A run that cannot pause may then raise `Interrupted`."""
+    """Set when the run is dropped or the sweep stops. A run that cannot pause may raise `Interrupted`."""
     listener: Callable[[Notice], None] = field(default=lambda notice: None, repr=False)
 
     def locate(self, path: str | Path) -> Path:
@@ -139,6 +142,7 @@ class SweepInfo:
     configs: Sequence[Any]
     """Every config's params, each as the constructor would get them."""
     iterations: int
+    """The length of a full run."""
     searched: frozenset[str] = frozenset()
     """The dotted keys under `search`."""
     metric: str | None = None
@@ -146,9 +150,11 @@ class SweepInfo:
     rungs: tuple[int, ...] = ()
     """In iterations."""
     workers: int = 1
+    """For each run."""
     starting: bool = False
     """True in `run`, where a missing input is an error; false in `check`, where it is a warning."""
     base: Path = Path()
+    """The sweep file's folder."""
 
     def locate(self, path: str | Path) -> Path:
         """As `RunContext.locate`."""
@@ -162,9 +168,11 @@ class Plan:
     metric: str | None = None
     """With `mode`: the default for these params, where the class attributes cannot know it."""
     mode: Mode | None = None
+    """Whether a higher or a lower `metric` is better."""
     params: dict[str, Any] = field(default_factory=dict)
     """Dotted keys to add to the fixed params. A key that the sweep file sets is left as it is."""
     warnings: list[str] = field(default_factory=list)
+    """What the user should look into. The sweep still starts."""
     notes: list[str] = field(default_factory=list)
     """Choices made for the user, which need no action."""
     estimate: dict[str, Any] = field(default_factory=dict)
@@ -178,3 +186,4 @@ class Clip:
     frames: Iterable[Any]
     """uint8 arrays [height, width, 3]."""
     fps: float
+    """Frames a second."""

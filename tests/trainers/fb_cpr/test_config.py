@@ -200,7 +200,7 @@ def test_keys_with_no_effect_are_listed_and_cannot_be_searched():
 
 
 def test_a_rung_before_the_first_evaluation_is_a_warning():
-    assert "No config can be cut" in plan_for(TINY_ARM, TINY_ARM, rungs=(1,)).warnings[0]
+    assert "No config can be dropped" in plan_for(TINY_ARM, TINY_ARM, rungs=(1,)).warnings[0]
     often = changed(TINY_ARM, {"eval_every_steps": 48})
     assert plan_for(often, often, rungs=(1,)).warnings == []
 

@@ -58,7 +58,7 @@ def test_mistakes_name_their_key(change, key, words):
         ({"max_steps": None}, "no time limit"),
         ({"env": "StackTwoBlocks"}, "Noise alone"),
         ({"bank": {"share": 0.1}}, "never used"),
-        ({"eval": {"every": 6}}, "No config can be cut"),
+        ({"eval": {"every": 6}}, "No config can be dropped"),
         ({"checkpoint": "gone"}, "must exist where the sweep runs"),
     ],
 )

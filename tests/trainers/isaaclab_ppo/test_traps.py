@@ -87,7 +87,7 @@ def test_a_success_rate_that_only_counts_time_outs_is_recognised(source, surviva
         (REWARD, 289, (), ["score at iteration 289 mixes"]),  # Its window starts at 203.
         (REWARD, 290, (), []),
         (REWARD, 400, (200,), ["score at iteration 200 mixes"]),
-        (REWARD, 300, (150,), ["rung at iteration 150 cuts"]),
+        (REWARD, 300, (150,), ["rung at iteration 150 drops"]),
         (REWARD, 1000, (500,), []),
         ("Episode_Reward/joint_vel", 200, (), ["score at iteration 200 mixes"]),
         ("Episode_Reward/success", 200, (), []),

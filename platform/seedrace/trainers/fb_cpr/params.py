@@ -1,6 +1,6 @@
 """The trainer's params: every key of the published `TrainConfig`, and a few of our own.
 
-The defaults are the published full-size G1 run's. docs/fb-cpr.md lists the keys that have no effect here.
+The defaults are the published full-size G1 run's. `ignored.py` lists the keys that have no effect here.
 """
 
 import copy
@@ -49,9 +49,13 @@ class MotionFiles(_Block):
     match: str
     """A pattern for a file's path within the folder, such as `cmu/*` or `*.npy`."""
     fps: float | None = Field(None, ge=1, le=1000)
+    """In place of `motion_fps`."""
     quaternion: Literal["xyzw", "wxyz"] | None = None
+    """In place of `motion_quaternion`."""
     joint_order: JointOrder | None = None
+    """In place of `motion_joint_order`."""
     height_offset: float | None = Field(None, ge=-10, le=10)
+    """In place of `motion_height_offset`."""
 
 
 class EnvParams(_Block):
@@ -187,11 +191,11 @@ class Params(_Block):
     prioritization: bool = True
     """After each evaluation, draw badly tracked clips more often."""
     prioritization_min_val: float = Field(0.5, gt=0)
-    """A clip's EMD is raised to at least this,"""
+    """For its priority, a clip's EMD is raised to at least this."""
     prioritization_max_val: float = Field(2.0, gt=0, le=20)
-    """lowered to at most this,"""
+    """For its priority, a clip's EMD is lowered to at most this."""
     prioritization_scale: float = Field(2.0, gt=0, le=20)
-    """and multiplied by this, to give x."""
+    """That EMD is multiplied by this, to give the x of `prioritization_mode`."""
     prioritization_mode: Literal["lin", "exp", "bin"] = "exp"
     """The priority is x, 2^x, or 1 over the number of clips with the same whole part of x."""
     load_isaac_expert_data: bool = True

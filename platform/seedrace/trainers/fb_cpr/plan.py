@@ -105,8 +105,8 @@ class _Planner:
             rung = schedule.steps_after(min(self._sweep.rungs))
             if config.eval_every_steps > rung:
                 self.plan.warnings.append(
-                    f"No config can be cut at the first rung ({rung:,} steps), which comes before the first "
-                    "evaluation. Lower eval_every_steps."
+                    f"No config can be dropped at the first rung ({rung:,} steps), which comes before "
+                    "the first evaluation. Lower eval_every_steps."
                 )
         if agent.compile and not agent.cudagraphs:
             self.plan.notes.append(

@@ -1,4 +1,4 @@
-"""The `params` of a GRPO sweep. docs/grpo.md has the same in a table."""
+"""The `params` of a GRPO sweep. `make reference` publishes the help below each."""
 
 import math
 from collections.abc import Callable

@@ -90,7 +90,9 @@ def _of_params(params: GrpoParams, sweep: SweepInfo) -> list[str]:
     if params.bank.share and not round(params.bank.share * params.starts):
         found.append(f"bank.share of {params.starts} groups rounds to none, so the bank is never used.")
     if sweep.rungs and params.eval.every > sweep.rungs[0] and (sweep.metric or "eval/").startswith("eval/"):
-        found.append(f"No config can be cut at iteration {sweep.rungs[0]}: eval.every is larger than that.")
+        found.append(
+            f"No config can be dropped at iteration {sweep.rungs[0]}: eval.every is larger than that."
+        )
     return found
 
 

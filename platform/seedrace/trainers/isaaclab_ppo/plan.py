@@ -159,7 +159,7 @@ def _check_curriculum(plan: Plan, sweep: SweepInfo, case: Facts) -> None:
             )
         if on_reward and early:
             plan.warnings.append(
-                f"{change}, so the rung at iteration {early[-1]} cuts configs by another reward "
+                f"{change}, so the rung at iteration {early[-1]} drops configs by another reward "
                 f"than the one that ranks them. {advice}"
             )
         if not (on_reward and (mixed or early)):
