@@ -126,29 +126,29 @@ def in_common(first_runs: Sequence[Run]) -> SeedraceError | None:
     return None
 
 
-def of_resume(record: SweepState, failed: Mapping[int, Failure]) -> SeedraceError | None:
+def of_resume(state: SweepState, failed: Mapping[int, Failure]) -> SeedraceError | None:
     """The error to end with, if a sweep that once trained has lost its last configs without one iteration.
 
     Its machine or its code has changed, so the race must stay open. One bad config may just have been
     left till last, and those that fail a second try stay out, unless nobody else is left.
     """
-    others_left = any(config.contending for config in record.configs)
-    if not record.metrics or not failed or (others_left and len(failed.keys() - record.reopened) < 2):
+    others_left = any(config.contending for config in state.configs)
+    if not state.metrics or not failed or (others_left and len(failed.keys() - state.reopened) < 2):
         return None
     first = next(iter(failed.values()))
     return SeedraceError(f"This sweep trained before, and now no run could. {describe(first)}")
 
 
-def of_no_result(record: SweepState) -> SeedraceError | None:
+def of_no_result(state: SweepState) -> SeedraceError | None:
     """The error to end with, if the race is over and has nothing to rank."""
-    if any(run.state == "finished" for run in record.started_runs):
+    if any(run.state == "finished" for run in state.started_runs):
         return None
-    if record.expired and any(config.score is not None for config in record.configs):
+    if state.expired and any(config.score is not None for config in state.configs):
         return None
-    if first := next((run.failure for run in record.started_runs if run.failure), None):
+    if first := next((run.failure for run in state.started_runs if run.failure), None):
         return SeedraceError(f"No run finished. {describe(first)}")
     return SeedraceError(
-        f"The budget ran out before any run reported {record.metric}. Raise 'budget', and give a new --out."
+        f"The budget ran out before any run reported {state.metric}. Raise 'budget', and give a new --out."
     )
 
 

@@ -140,25 +140,25 @@ class Choice:
                 f"Its own files are in {self.store.address(files_path(run.id))}, "
                 "and `seedrace export` copies them."
             )
-        record, base = self.record, Path(self.record.header.base)
-        trainer_class = trainer_of(record.sweep, base)
+        state, base = self.record, Path(self.record.header.base)
+        trainer_class = trainer_of(state.sweep, base)
         if method not in describe(trainer_class).actions:
             raise InputError(
-                f"The trainer {record.sweep.trainer} has no {method}(), which this command calls. "
+                f"The trainer {state.sweep.trainer} has no {method}(), which this command calls. "
                 f"What it saved for {run.id} is in {run.checkpoint}."
             )
         params = self._filled_params(run)
         self._check_params(trainer_class, params)
         _check_device(device)
         secrets = self.secrets
-        raced = next(each for each in record.started_runs if each.id == run.id)
+        raced = next(each for each in state.started_runs if each.id == run.id)
         saved = raced.checkpoints[-1]
         with checkpoints.opened(self.store, saved.path) as folder, scratch_folder() as scratch:
             if folder is None:
                 raise SeedraceError(f"The checkpoint {run.checkpoint} is damaged. Choose another with --run.")
             context = RunContext(
                 seed=raced.seed,
-                iterations=record.sweep.iterations,
+                iterations=state.sweep.iterations,
                 folder=scratch,
                 device=device,
                 base=base,

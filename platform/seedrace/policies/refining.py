@@ -20,9 +20,9 @@ WIDENING = 0.5
 """Added beyond an edge, as a share of the old range."""
 
 
-def refined(record: SweepState, result: Result) -> tuple[Sweep, list[str]]:
+def refined(state: SweepState, result: Result) -> tuple[Sweep, list[str]]:
     """(the sweep, a sentence for each change). Keys that showed no effect, and cases, stay as they are."""
-    sweep = record.sweep
+    sweep = state.sweep
     search, params, lines = dict(sweep.search), dict(sweep.params), []
     for effect in result.effects:
         key = effect.param

@@ -24,16 +24,16 @@ from seedrace.results.model import Result
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render_html(result: Result, record: SweepState) -> str:
+def render_html(result: Result, state: SweepState) -> str:
     colours = tones_of(result)
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     return _template().render(
         result=result,
-        header=record.header,
-        created=datetime.fromtimestamp(record.header.created, UTC),
+        header=state.header,
+        created=datetime.fromtimestamp(state.header.created, UTC),
         keys=list(
             dict.fromkeys(
-                [*record.sweep.searched, *(key for config in result.configs for key in config.params)]
+                [*state.sweep.searched, *(key for config in result.configs for key in config.params)]
             )
         ),
         leader=result.config(result.leader) if result.leader else None,
@@ -42,20 +42,18 @@ def render_html(result: Result, record: SweepState) -> str:
         headline=next_steps.headline(result),
         sentences=next_steps.sentences(result),
         closest=next_steps.closest_rival(result),
-        runs_started=len(record.started_runs),
-        steps=next_steps.next_steps(result, record.header.arguments),
+        runs_started=len(state.started_runs),
+        steps=next_steps.next_steps(result, state.header.arguments),
         breakages=next_steps.breakages(result),
         colours=colours,
         ranking=ranking_chart(result),
         curves=[
-            chart
-            for task in range(len(record.tasks))
-            if (chart := curves_chart(result, record, colours, task))
+            chart for task in range(len(state.tasks)) if (chart := curves_chart(result, state, colours, task))
         ],
         effects=effects.sentences(result.effects) if result.leader else [],
-        params=params_chart(result, record.sweep.axes),
-        timeline=timeline_chart(record),
-        sweep_file=to_yaml(record.sweep),
+        params=params_chart(result, state.sweep.axes),
+        timeline=timeline_chart(state),
+        sweep_file=to_yaml(state.sweep),
         script=script,
         # The page's security policy lets this one script run, and nothing load.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

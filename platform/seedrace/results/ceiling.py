@@ -10,17 +10,17 @@ from seedrace.race.state import SweepState
 _RATE = re.compile(r"(?i)success|accuracy|fraction|(?<![a-z])rate$")
 
 
-def ceiling_warnings(record: SweepState, finalists: Sequence[Config]) -> Iterator[str]:
-    if record.status != "finished" or not finalists:
+def ceiling_warnings(state: SweepState, finalists: Sequence[Config]) -> Iterator[str]:
+    if state.status != "finished" or not finalists:
         return
-    curves = [run.scored.values for config in record.configs for run in config.runs]
+    curves = [run.scored.values for config in state.configs for run in config.runs]
     scored = [[run.scored.values for run in config.runs if run.score is not None] for config in finalists]
     windows = [[value for curve in runs for value in curve[-window(len(curve)) :]] for runs in scored]
-    is_rate = record.sign > 0 and bool(_RATE.search(record.metric))
+    is_rate = state.sign > 0 and bool(_RATE.search(state.metric))
     if (limit := ceiling(curves, windows, is_rate=is_rate)) is not None:
         yield (
-            f"Every finalist is at the {'ceiling' if record.sign > 0 else 'floor'} of {record.metric} "
-            f"({record.sign * limit + 0:g}), so it cannot tell them apart. Rank by another metric, "
+            f"Every finalist is at the {'ceiling' if state.sign > 0 else 'floor'} of {state.metric} "
+            f"({state.sign * limit + 0:g}), so it cannot tell them apart. Rank by another metric, "
             "or make the task harder."
         )
 

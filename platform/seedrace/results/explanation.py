@@ -17,18 +17,18 @@ from seedrace.results.model import BaselineResult, ConfigResult, Evidence
 from seedrace.results.verdict import about_identical_seeds, evidence_of, explain
 
 
-def race_evidence(record: SweepState, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
+def race_evidence(state: SweepState, verdict: Verdict | None, leader: ConfigResult | None) -> Evidence:
     evidence = evidence_of(
-        verdict, lambda index: record.configs[index].id, leader.seeds if leader else 0, record.looks
+        verdict, lambda index: state.configs[index].id, leader.seeds if leader else 0, state.looks
     )
-    if verdict and verdict.outcome == "undecided" and not record.steered_by:
-        tolerance, evidence.suggested_runs = confirm.suggestion(record, verdict)
+    if verdict and verdict.outcome == "undecided" and not state.steered_by:
+        tolerance, evidence.suggested_runs = confirm.suggestion(state, verdict)
         evidence.suggested_tolerance = _rounded_up(tolerance) if tolerance else None
     return evidence
 
 
 def explanation(
-    record: SweepState,
+    state: SweepState,
     ranked: Standings[Config],
     configs: list[ConfigResult],
     evidence: Evidence,
@@ -36,28 +36,28 @@ def explanation(
 ) -> list[str]:
     """`configs` are in the order of `ranked`."""
     leader = configs[0] if ranked.leader else None
-    if record.status == "failed":
+    if state.status == "failed":
         return ["No verdict: the sweep failed."]
-    if record.status != "finished" or not leader or not ranked.leader:
+    if state.status != "finished" or not leader or not ranked.leader:
         ahead = f" So far {leader.id} is ahead." if leader else ""
         return [f"No verdict until the race is over.{ahead}"]
-    metric = f"scaled {record.metric}" if record.sweep.across else record.metric
-    if (score := unlearnt_score(record)) is not None:
-        level = number(record.sign * score + 0)  # Adding 0 turns -0 into 0.
+    metric = f"scaled {state.metric}" if state.sweep.across else state.metric
+    if (score := unlearnt_score(state)) is not None:
+        level = number(state.sign * score + 0)  # Adding 0 turns -0 into 0.
         return [
-            f"No run has learnt anything: every one ended with {record.metric} at {level}.",
+            f"No run has learnt anything: every one ended with {state.metric} at {level}.",
             "Train for longer, or rank on a denser metric, such as the reward or the distance to the goal.",
         ]
     by_id = {config.id: config for config in configs}
     return [
         *([baseline_sentence(baseline, leader, by_id[baseline.id])] if baseline else []),
         *explain(leader, evidence, metric, recommend=not (baseline and baseline.is_kept_over_leader)),
-        *_identical_seeds(record, ranked),
+        *_identical_seeds(state, ranked),
         *_unlearnt_seeds(configs, ranked),
-        *_dropped_while_climbing(record, ranked),
+        *_dropped_while_climbing(state, ranked),
         *_suggestion(evidence),
-        *_went_out_ahead(record, ranked.leader),
-        *_steering(record),
+        *_went_out_ahead(state, ranked.leader),
+        *_steering(state),
     ]
 
 
@@ -70,11 +70,11 @@ def _suggestion(evidence: Evidence) -> Iterator[str]:
             yield f"{gap} is met already, with no more runs."
 
 
-def _identical_seeds(record: SweepState, ranked: Standings[Config]) -> Iterator[str]:
+def _identical_seeds(state: SweepState, ranked: Standings[Config]) -> Iterator[str]:
     alike = [each for each in ranked.ranking if len(each.scores) > 1 and len(set(each.scores)) == 1]
     repeated = [config.id for config in alike if config.index in ranked.repeated]
     bounded = [config.id for config in alike if config in ranked.finalists and config.id not in repeated]
-    fix = "Pass {seed} to the script." if record.sweep.command else "Seed the trainer with run.seed."
+    fix = "Pass {seed} to the script." if state.sweep.command else "Seed the trainer with run.seed."
     return about_identical_seeds(repeated, bounded, fix)
 
 
@@ -88,10 +88,10 @@ def _unlearnt_seeds(configs: list[ConfigResult], ranked: Standings[Config]) -> I
         yield f"{listing(counts)} failed to learn."
 
 
-def _dropped_while_climbing(record: SweepState, ranked: Standings[Config]) -> Iterator[str]:
+def _dropped_while_climbing(state: SweepState, ranked: Standings[Config]) -> Iterator[str]:
     def was_climbing(config: Config, rung: int) -> bool:
         tasks = (config.runs[task :: config.tasks] for task in range(config.tasks))
-        return any(prospect(runs, rung, record.rules.iterations) is not None for runs in tasks)
+        return any(prospect(runs, rung, state.rules.iterations) is not None for runs in tasks)
 
     if ids := [
         config.id for config in ranked.ranking if config.cut_at and was_climbing(config, config.cut_at)
@@ -102,10 +102,10 @@ def _dropped_while_climbing(record: SweepState, ranked: Standings[Config]) -> It
         )
 
 
-def _went_out_ahead(record: SweepState, leader: Config) -> Iterator[str]:
+def _went_out_ahead(state: SweepState, leader: Config) -> Iterator[str]:
     names = [
         f"{config.id} ({params_text(config.params)})"
-        for config in record.configs
+        for config in state.configs
         if config.out and not leader.out and _was_ahead(config, leader)
     ]
     if names:
@@ -129,10 +129,10 @@ def _was_ahead(config: Config, leader: Config) -> bool:
     return votes > 0
 
 
-def _steering(record: SweepState) -> Iterator[str]:
-    if record.steered_by:
+def _steering(state: SweepState) -> Iterator[str]:
+    if state.steered_by:
         yield (
-            f"The race was steered by {record.steered_by}, which chose the configs that were dropped and "
+            f"The race was steered by {state.steered_by}, which chose the configs that were dropped and "
             "those that got more seeds. A dropped config may be better on this ranking."
         )
 

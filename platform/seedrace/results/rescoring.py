@@ -18,8 +18,8 @@ def ranked_on(store: Store, metric: str | None, mode: str | None) -> SweepState:
     mode = mode or mode_for(metric)
     sweep = raced.sweep.model_copy(update={"metric": metric, "mode": mode})
     steered_by = raced.metric if metric != raced.metric else f"{metric} with mode {raced.sweep.mode}"
-    record = SweepState(raced.header.model_copy(update={"sweep": sweep}), steered_by=steered_by)
+    state = SweepState(raced.header.model_copy(update={"sweep": sweep}), steered_by=steered_by)
     for event in JournalReader(store).read():
-        record.apply(event)
-    record.forget_looks()
-    return record
+        state.apply(event)
+    state.forget_looks()
+    return state

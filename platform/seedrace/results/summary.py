@@ -21,60 +21,60 @@ from seedrace.results.tasks import scale_of
 from seedrace.storage.store import Store
 
 
-def summarise(record: SweepState, store: Store) -> Result:
+def summarise(state: SweepState, store: Store) -> Result:
     """The verdict is given only once the race is over: looking after every seed would inflate it."""
-    ranked = standings(record)
-    over = record.status == "finished"
+    ranked = standings(state)
+    over = state.status == "finished"
     finalists = set(ranked.finalists)
-    configs = [_config(record, store, config, config in finalists) for config in ranked.ranking]
-    leader = configs[0] if ranked.leader and record.status != "failed" else None
+    configs = [_config(state, store, config, config in finalists) for config in ranked.ranking]
+    leader = configs[0] if ranked.leader and state.status != "failed" else None
     verdict = ranked.verdict() if over else None
-    evidence = race_evidence(record, verdict, leader)
-    gain = gain_over_baseline(record, ranked) if over else UNMEASURED
-    base = None if record.rules.baseline is None else record.configs[record.rules.baseline]
+    evidence = race_evidence(state, verdict, leader)
+    gain = gain_over_baseline(state, ranked) if over else UNMEASURED
+    base = None if state.rules.baseline is None else state.configs[state.rules.baseline]
     baseline = baseline_result(base.id, gain) if base and gain else None
-    is_outside = base and not any(cell.holds(base.params) for cell in cells(record.sweep.space))
-    most_seeds = max(len(record.rules.seeds), *(config.seeds for config in record.configs))
-    listed = [key for key, axis in record.sweep.axes.items() if axis.listed]
-    found = warnings.warnings_of(record, ranked)
-    noted = warnings.notes_of(record, ranked)
-    spans = record.configs[0].scales.spans(None) if len(record.tasks) > 1 else []
-    sources = learning.source_results(record)
+    is_outside = base and not any(cell.holds(base.params) for cell in cells(state.sweep.space))
+    most_seeds = max(len(state.rules.seeds), *(config.seeds for config in state.configs))
+    listed = [key for key, axis in state.sweep.axes.items() if axis.listed]
+    found = warnings.warnings_of(state, ranked)
+    noted = warnings.notes_of(state, ranked)
+    spans = state.configs[0].scales.spans(None) if len(state.tasks) > 1 else []
+    sources = learning.source_results(state)
     return Result(
-        name=record.sweep.name,
-        state=record.status,
-        metric=record.metric,
-        mode=record.sweep.mode or "max",
+        name=state.sweep.name,
+        state=state.status,
+        metric=state.metric,
+        mode=state.sweep.mode or "max",
         leader=leader.id if leader else None,
         verdict=verdict.outcome if verdict else "undecided",
-        explanation=explanation(record, ranked, configs, evidence, baseline),
+        explanation=explanation(state, ranked, configs, evidence, baseline),
         baseline=baseline,
         evidence=evidence,
-        warnings=[*dict.fromkeys([*record.header.warnings, *record.warnings]), *found],
+        warnings=[*dict.fromkeys([*state.header.warnings, *state.warnings]), *found],
         notes=[
-            *record.header.notes,
-            *steering_notes(record),
+            *state.header.notes,
+            *steering_notes(state),
             *noted,
-            *learning.belief_notes(record, sources),
+            *learning.belief_notes(state, sources),
         ],
         topics=found | noted,
         configs=configs,
-        effects=race_effects(record, listed, without=record.rules.baseline if is_outside else None),
-        tasks=record.tasks if record.sweep.across else [],
-        scales=[scale_of(span, record.sign) for span in spans],
-        steered_by=record.steered_by,
+        effects=race_effects(state, listed, without=state.rules.baseline if is_outside else None),
+        tasks=state.tasks if state.sweep.across else [],
+        scales=[scale_of(span, state.sign) for span in spans],
+        steered_by=state.steered_by,
         out=str(store),
-        trainer=record.sweep.trainer,
-        iterations=record.sweep.iterations,
-        rungs=list(record.rules.rungs),
+        trainer=state.sweep.trainer,
+        iterations=state.sweep.iterations,
+        rungs=list(state.rules.rungs),
         compute=Compute(
             iterations=sum(run.iterations for config in configs for run in config.runs),
-            grid_iterations=len(configs) * most_seeds * len(record.tasks) * record.sweep.iterations,
-            seconds=sum(run.seconds for run in record.started_runs),
+            grid_iterations=len(configs) * most_seeds * len(state.tasks) * state.sweep.iterations,
+            seconds=sum(run.seconds for run in state.started_runs),
         ),
-        budget=record.budget,
+        budget=state.budget,
         learnt_from=sources,
-        error=redact(record.error) if record.error else None,
+        error=redact(state.error) if state.error else None,
     )
 
 
@@ -106,33 +106,33 @@ def _config(record: SweepState, store: Store, config: Config, finalist: bool) ->
     )
 
 
-def _unlearnt_seeds(record: SweepState, config: Config) -> int:
+def _unlearnt_seeds(state: SweepState, config: Config) -> int:
     """A seed that never learns scores about what its curve began with, or the sweep's worst score."""
-    start = min((score for each in record.entered for score in each.all_scores), default=0)
+    start = min((score for each in state.entered for score in each.all_scores), default=0)
     firsts = [run.scored.values[0] for run in config.runs if run.scored.values]
     if firsts and config.tasks == 1:
         start = min(start, mean(firsts))
     return unlearnt_seeds(config.all_scores + config.held_out_scores, start)
 
 
-def _task_scores(record: SweepState, config: Config) -> list[float | None]:
+def _task_scores(state: SweepState, config: Config) -> list[float | None]:
     seeds = [] if config.out else config.counted
     by_task = (
         [score for runs in seeds if (score := config.score_of(runs[task])) is not None]
         for task in range(config.tasks)
     )
-    return [record.sign * mean(scores) if scores else None for scores in by_task]
+    return [state.sign * mean(scores) if scores else None for scores in by_task]
 
 
-def _run(record: SweepState, store: Store, run: Run) -> RunResult:
-    spare, config = record.is_speculative(run), record.configs[run.config]
+def _run(state: SweepState, store: Store, run: Run) -> RunResult:
+    spare, config = state.is_speculative(run), state.configs[run.config]
     held_out = not spare and run.index >= config.seeds * config.tasks
     return RunResult(
         id=run.id,
         seed=run.seed,
-        state="cut" if spare and run.state in ALIVE and record.status == "finished" else run.state,
+        state="cut" if spare and run.state in ALIVE and state.status == "finished" else run.state,
         iterations=run.iteration,
-        score=_signed(record, run.score),
+        score=_signed(state, run.score),
         first=_finite(run.first),
         last=_finite(run.last),
         checkpoint=store.address(run.checkpoints[-1].path) if run.checkpoints else None,
@@ -145,12 +145,12 @@ def _run(record: SweepState, store: Store, run: Run) -> RunResult:
         spare=spare or held_out,
         held_out=held_out,
         fresh=not (spare or held_out) and run.index >= (config.seeds - config.fresh_seeds) * config.tasks,
-        task=record.tasks[run.task],
+        task=state.tasks[run.task],
     )
 
 
-def _signed(record: SweepState, score: float | None) -> float | None:
-    return None if score is None else record.sign * score
+def _signed(state: SweepState, score: float | None) -> float | None:
+    return None if score is None else state.sign * score
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float | None]:

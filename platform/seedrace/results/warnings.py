@@ -14,16 +14,16 @@ from seedrace.results.ceiling import ceiling_warnings
 from seedrace.results.formatting import listing, plural
 
 
-def scale_changes(record: SweepState, run: Run) -> list[Noted]:
+def scale_changes(state: SweepState, run: Run) -> list[Noted]:
     """The run's marks that concern the ranking metric."""
-    return [mark for mark in run.marks if any(fnmatchcase(record.metric, glob) for glob in mark.metrics)]
+    return [mark for mark in run.marks if any(fnmatchcase(state.metric, glob) for glob in mark.metrics)]
 
 
-def trend_of(record: SweepState, config: Config) -> Trend | None:
+def trend_of(state: SweepState, config: Config) -> Trend | None:
     """Over the longest stretch in which the metric kept its scale."""
     curves = []
     for run in config.runs:
-        changes = [mark.iteration for mark in scale_changes(record, run)]
+        changes = [mark.iteration for mark in scale_changes(state, run)]
         starts = [sum(iteration < change for iteration in run.curve.iterations) for change in changes]
         bounds = zip([0, *starts], [*starts, len(run.curve.values)], strict=True)
         curves.append(max((run.curve.values[start:end] for start, end in bounds), key=len))
@@ -32,73 +32,73 @@ def trend_of(record: SweepState, config: Config) -> Trend | None:
     return None if config.out else next((each for each in order if each in by_task), None)
 
 
-def warnings_of(record: SweepState, standings: Standings[Config]) -> dict[str, str]:
+def warnings_of(state: SweepState, standings: Standings[Config]) -> dict[str, str]:
     """Each with its topic, which stays the same while its wording follows the sweep."""
-    leader, runs, found = standings.leader, record.started_runs, {}
-    if out := [config.id for config in record.configs if config.out]:
-        who = "All configs are" if len(out) == len(record.configs) else f"{plural(len(out), 'config')} went"
+    leader, runs, found = standings.leader, state.started_runs, {}
+    if out := [config.id for config in state.configs if config.out]:
+        who = "All configs are" if len(out) == len(state.configs) else f"{plural(len(out), 'config')} went"
         found[f"{who} out after a run failed or diverged: {listing(out)}."] = "out"
-    if standings.repeated and record.status != "finished":  # The verdict then says it.
-        ids = listing([record.configs[index].id for index in sorted(standings.repeated)], 3)
-        fix = "Pass {seed} to the script" if record.sweep.command else "Seed the trainer with run.seed"
+    if standings.repeated and state.status != "finished":  # The verdict then says it.
+        ids = listing([state.configs[index].id for index in sorted(standings.repeated)], 3)
+        fix = "Pass {seed} to the script" if state.sweep.command else "Seed the trainer with run.seed"
         found[f"Different seeds gave identical curves for {ids}, so they count as one run. {fix}."] = "seeds"
     fixed = [
-        *_about_the_race(record, leader),
-        *(text for run in runs for text in _straddles(record, run)),
-        *(ceiling_warnings(record, standings.finalists) if unlearnt_score(record) is None else ()),
+        *_about_the_race(state, leader),
+        *(text for run in runs for text in _straddles(state, run)),
+        *(ceiling_warnings(state, standings.finalists) if unlearnt_score(state) is None else ()),
     ]
     return found | {text: text for text in fixed}
 
 
-def notes_of(record: SweepState, standings: Standings[Config]) -> dict[str, str]:
+def notes_of(state: SweepState, standings: Standings[Config]) -> dict[str, str]:
     """With topics, as for `warnings_of`."""
-    found = {text: text for text in _about_the_scores(record, standings.leader)}
-    if shared := sum(run.shared_gpu for run in record.started_runs):
+    found = {text: text for text in _about_the_scores(state, standings.leader)}
+    if shared := sum(run.shared_gpu for run in state.started_runs):
         found[f"{plural(shared, 'run')} shared a GPU, so their steps/s are not comparable."] = "shared GPU"
-    if again := [run.id for run in record.started_runs if run.restarts]:
+    if again := [run.id for run in state.started_runs if run.restarts]:
         text = f"With no checkpoint to go on from, {listing(again)} started again from the beginning."
         found[text] = "restarts"
     return found
 
 
-def _about_the_race(record: SweepState, leader: Config | None) -> Iterator[str]:
-    if record.expired:
+def _about_the_race(state: SweepState, leader: Config | None) -> Iterator[str]:
+    if state.expired:
         early = " before any config finished" if leader and leader.cut else ""
         yield f"The budget ran out{early}, so the runs that were still training were ended."
     elif leader and leader.cut:
         yield "Every config that passed the rungs went out, so the leader is one that was dropped early."
-    finished = [run for run in record.started_runs if run.state == "finished"]
+    finished = [run for run in state.started_runs if run.state == "finished"]
     if any(run.warm_up.values and not run.curve.values for run in finished):
-        yield f"Runs ended while {record.metric} was warming up, so their scores mean little. Train longer."
-    if leader and record.status == "finished" and trend_of(record, leader) == "worsening":
-        yield f"The leader's {record.metric} got worse as it trained. Check the mode and the ranges."
-    judged = [each for config in record.configs for each in config.judged.values()]
-    if record.rules.budget and judged and all(each.score is None for each in judged):
-        yield f"{record.metric} had no value by the rung, so the budget chose blindly. Move the rung later."
+        yield f"Runs ended while {state.metric} was warming up, so their scores mean little. Train longer."
+    if leader and state.status == "finished" and trend_of(state, leader) == "worsening":
+        yield f"The leader's {state.metric} got worse as it trained. Check the mode and the ranges."
+    judged = [each for config in state.configs for each in config.judged.values()]
+    if state.rules.budget and judged and all(each.score is None for each in judged):
+        yield f"{state.metric} had no value by the rung, so the budget chose blindly. Move the rung later."
 
 
-def _about_the_scores(record: SweepState, leader: Config | None) -> Iterator[str]:
-    is_flat = leader and record.status == "finished" and trend_of(record, leader) == "flat"
-    if leader and is_flat and unlearnt_score(record) is None:
-        yield f"The leader's {record.metric} did not improve beyond its noise, so it may not be learning."
-    if record.candidates and record.status == "finished":
-        tried, candidates = len(record.entered), plural(len(record.configs), "candidate")
+def _about_the_scores(state: SweepState, leader: Config | None) -> Iterator[str]:
+    is_flat = leader and state.status == "finished" and trend_of(state, leader) == "flat"
+    if leader and is_flat and unlearnt_score(state) is None:
+        yield f"The leader's {state.metric} did not improve beyond its noise, so it may not be learning."
+    if state.candidates and state.status == "finished":
+        tried, candidates = len(state.entered), plural(len(state.configs), "candidate")
         yield f"The budget tried {tried:,} of {candidates}. The verdict says nothing of the others."
-    if len(record.tasks) > 1:
-        worst, best = record.shown(0), record.shown(1)
+    if len(state.tasks) > 1:
+        worst, best = state.shown(0), state.shown(1)
         yield (
-            f"A config's score is its mean over {len(record.tasks)} tasks, each scaled so that "
+            f"A config's score is its mean over {len(state.tasks)} tasks, each scaled so that "
             f"{worst:g} is a poor run (nine in ten did better) and {best:g} is the best first seed."
         )
 
 
-def _straddles(record: SweepState, run: Run) -> Iterator[str]:
+def _straddles(state: SweepState, run: Run) -> Iterator[str]:
     """A score that averages values from both sides of a change of scale, or a cut made before one."""
     iterations = run.scored.iterations
-    for mark in scale_changes(record, run):
-        change = f"{record.metric} changes scale at iteration {mark.iteration} ({mark.text.rstrip('.')})"
+    for mark in scale_changes(state, run):
+        change = f"{state.metric} changes scale at iteration {mark.iteration} ({mark.text.rstrip('.')})"
         advice = "Rank on a metric that it leaves alone, or move the rungs."
-        for end in (*record.rules.rungs, record.rules.iterations):
+        for end in (*state.rules.rungs, state.rules.iterations):
             count = sum(iteration <= end for iteration in iterations)
             if count and iterations[count - window(count)] < mark.iteration <= end <= run.iteration:
                 yield f"{change}, so the scoring window that ends at iteration {end} straddles it. {advice}"

@@ -68,10 +68,10 @@ def _roll_back(store: Store, damage: DamagedRecord) -> str:
             store.write(f"{aside}/{path}", data)
 
     header = read_header(store)
-    record = SweepState(header)
+    state = SweepState(header)
     for line in (line for data in sound for line in data.splitlines()):
-        record.apply(CODEC.validate_json(line))
-    named = {saved.path for run in record.started_runs for saved in run.checkpoints}
+        state.apply(CODEC.validate_json(line))
+    named = {saved.path for run in state.started_runs for saved in run.checkpoints}
     for run_id in store.names("runs"):
         for path in set(checkpoints.stored(store, run_id)) - named:  # Or the next driver would prune them.
             store.move(path, f"{aside}/{path}")

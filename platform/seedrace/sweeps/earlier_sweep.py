@@ -31,10 +31,10 @@ class EarlierSweep:
         if live_holder(store):
             raise InputError(f"{store} is still running. Wait for its end, or stop it: seedrace stop {store}")
         self.store, self.record = store, read_state(store, with_history=True)
-        record = self.record
-        runs = sorted(record.started_runs, key=lambda run: run.iteration)
+        state = self.record
+        runs = sorted(state.started_runs, key=lambda run: run.iteration)
         self._runs = {  # Of runs that repeat one another, the longest stays.
-            (_params_identity(record.sweep.params | record.point_of(run)), run.seed): run
+            (_params_identity(state.sweep.params | state.point_of(run)), run.seed): run
             for run in runs
             if run.iteration
         }

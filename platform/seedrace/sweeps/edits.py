@@ -19,11 +19,11 @@ def edited_files(store: Store, code: Code) -> list[str]:
     return sorted({*code.edited_since(stored), *code.added_since(stored)}) if stored else []
 
 
-def is_being_mended(record: SweepState) -> bool:
+def is_being_mended(state: SweepState) -> bool:
     """Whether the sweep has no result that an edit could spoil: it never trained, or its runs only failed."""
-    has_failure = any(run.failure for run in record.started_runs)
-    has_score = any(run.state == "finished" for run in record.started_runs)
-    return not record.metrics or (record.status == "failed" and has_failure and not has_score)
+    has_failure = any(run.failure for run in state.started_runs)
+    has_score = any(run.state == "finished" for run in state.started_runs)
+    return not state.metrics or (state.status == "failed" and has_failure and not has_score)
 
 
 def set_aside(store: Store, edited: list[str]) -> str:
@@ -42,7 +42,7 @@ def set_aside(store: Store, edited: list[str]) -> str:
     )
 
 
-def check_code(store: Store, record: SweepState, code: Code, *, same_code: bool) -> None:
+def check_code(store: Store, state: SweepState, code: Code, *, same_code: bool) -> None:
     """Refuses code that was edited. With `same_code` it is recorded, and the result keeps a note of that."""
     edited = edited_files(store, code)
     if edited and not same_code:
@@ -53,9 +53,9 @@ def check_code(store: Store, record: SweepState, code: Code, *, same_code: bool)
         )
     if edited:
         note = f"{listing(edited)} changed during the sweep, and --same-code said that no result changes."
-        record.header.notes = list(dict.fromkeys([*record.header.notes, note]))
-        header.write_header(store, record.header)
-    was_killed_at_start = not record.started_runs and Fingerprint.read(store) is None
+        state.header.notes = list(dict.fromkeys([*state.header.notes, note]))
+        header.write_header(store, state.header)
+    was_killed_at_start = not state.started_runs and Fingerprint.read(store) is None
     if edited or was_killed_at_start:
         record_code(store, code)
 

@@ -13,7 +13,7 @@ from seedrace.race.verdict import MIN_SEEDS
 from seedrace.sweeps.inbox import checked
 
 
-def extension(record: SweepState, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:
+def extension(state: SweepState, seeds: int | None, tolerance: float | str | None = None) -> list[Event]:
     """The events that open it. There are none if nothing is to do, or if an interrupted one goes on."""
     if seeds is None and tolerance is None:
         raise InputError(
@@ -26,17 +26,17 @@ def extension(record: SweepState, seeds: int | None, tolerance: float | str | No
         allowed = None if tolerance is None else Tolerance.parse(tolerance)
     except ValueError as error:
         raise InputError(f"--tolerance: {error}") from None
-    if record.status != "finished":
-        if record.extended and (allowed or (seeds or 0) <= max(config.seeds for config in record.configs)):
+    if state.status != "finished":
+        if state.extended and (allowed or (seeds or 0) <= max(config.seeds for config in state.configs)):
             return []
         raise InputError("Only a finished sweep can be extended. Continue it with `seedrace run` first.")
-    ranked = standings(record)
+    ranked = standings(state)
     if ranked.leader is None or (verdict := ranked.verdict()) is None:
         raise InputError("This sweep has no finalist to extend. `seedrace report` shows what failed.")
     if allowed:
-        return _settling(record, allowed, seeds)
+        return _settling(state, allowed, seeds)
     wanted = seeds or 0
-    chosen = [i for i in (ranked.leader.index, *verdict.unbeaten) if record.configs[i].seeds < wanted]
+    chosen = [i for i in (ranked.leader.index, *verdict.unbeaten) if state.configs[i].seeds < wanted]
     return [Extended(chosen, wanted)] if chosen else []
 
 
@@ -52,14 +52,14 @@ def new_total(budget: float | str, seeds: int | None, tolerance: float | str | N
     return total
 
 
-def raising(record: SweepState, total: float | str) -> list[Event]:
+def raising(state: SweepState, total: float | str) -> list[Event]:
     """The events that open a raised budget. There are none if it has been raised to this total already."""
-    return [] if total in record.raised_budgets[-1:] else [checked(Raised(total), record)]
+    return [] if total in state.raised_budgets[-1:] else [checked(Raised(total), state)]
 
 
-def _settling(record: SweepState, tolerance: Tolerance, seeds: int | None) -> list[Event]:
+def _settling(state: SweepState, tolerance: Tolerance, seeds: int | None) -> list[Event]:
     """`seeds` is the most that a finalist may end with."""
-    if (look := confirm.first_look(record, tolerance, seeds)) is None:
+    if (look := confirm.first_look(state, tolerance, seeds)) is None:
         raise InputError("A tolerance compares finalists, and fewer than two configs of this sweep finished.")
     if seeds and look.limit < MIN_SEEDS:
         raise InputError(

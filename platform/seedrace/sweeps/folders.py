@@ -76,12 +76,12 @@ def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> S
     """Resume the sweep in `store`, or start it there. The caller holds the lease."""
     if not find_header(store):
         return _start(store, planned)
-    record = read_state(store)  # Read first, so that a damaged folder is refused unchanged.
-    sweep = sweep_to_train(record, planned)
-    changes = _changes(record, sweep, named="name" in planned.file.document.data)
+    state = read_state(store)  # Read first, so that a damaged folder is refused unchanged.
+    sweep = sweep_to_train(state, planned)
+    changes = _changes(state, sweep, named="name" in planned.file.document.data)
     edited = [] if same_code else edits.edited_files(store, planned.code)
-    if (changes or edited) and edits.is_being_mended(record):
-        notes = [edits.set_aside(store, [*changes, *edited])] if record.metrics else []
+    if (changes or edited) and edits.is_being_mended(state):
+        notes = [edits.set_aside(store, [*changes, *edited])] if state.metrics else []
         return _start(store, planned, notes)
     if changes:
         raise InputError(
@@ -90,9 +90,9 @@ def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> S
             + f"Choose another --out, or undo the change. Only {', '.join(MAY_CHANGE)} may change. "
             + f"To start a new sweep that reuses its runs, give --from {shlex.quote(str(store))}"
         )
-    edits.check_code(store, record, planned.code, same_code=same_code)
-    header = record.header
-    header.sweep = sweep.model_copy(update={"name": record.sweep.name})
+    edits.check_code(store, state, planned.code, same_code=same_code)
+    header = state.header
+    header.sweep = sweep.model_copy(update={"name": state.sweep.name})
     header.base = str(planned.file.base)
     header.arguments = planned.file.arguments
     write_header(store, header)
@@ -107,24 +107,24 @@ def _start(store: Store, planned: Planned, notes: Sequence[str] = ()) -> SweepSt
     return read_state(store)
 
 
-def sweep_to_train(record: SweepState, planned: Planned) -> Sweep:
+def sweep_to_train(state: SweepState, planned: Planned) -> Sweep:
     """The planned sweep. If its file names no metric, the stored one wins over the trainer's default."""
     written, sweep = planned.file.sweep, planned.sweep
     if (
-        sweep.budget in record.raised_budgets
+        sweep.budget in state.raised_budgets
     ):  # The journal has the raise, so the header keeps the first total.
-        sweep = sweep.model_copy(update={"budget": record.sweep.budget})
-    if written.metric or record.metric == sweep.metric or record.metric not in record.metrics:
+        sweep = sweep.model_copy(update={"budget": state.sweep.budget})
+    if written.metric or state.metric == sweep.metric or state.metric not in state.metrics:
         return sweep
-    return sweep.model_copy(update={"metric": record.metric, "mode": written.mode or record.sweep.mode})
+    return sweep.model_copy(update={"metric": state.metric, "mode": written.mode or state.sweep.mode})
 
 
-def _changes(record: SweepState, sweep: Sweep, *, named: bool) -> dict[str, str]:
+def _changes(state: SweepState, sweep: Sweep, *, named: bool) -> dict[str, str]:
     """The differences from the stored sweep that a resume does not allow."""
-    changes = differences(record.sweep, sweep, ignored=() if named else ("name",))
-    for key in renewed_keys(record.sweep, sweep):
+    changes = differences(state.sweep, sweep, ignored=() if named else ("name",))
+    for key in renewed_keys(state.sweep, sweep):
         changes.pop(key, None)
-    is_metric_unused = record.metrics and record.metric not in record.metrics  # So nothing was decided on it.
+    is_metric_unused = state.metrics and state.metric not in state.metrics  # So nothing was decided on it.
     return {} if is_metric_unused and changes.keys() <= {"metric", "mode"} else changes
 
 

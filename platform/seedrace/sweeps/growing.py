@@ -48,18 +48,18 @@ def _holds_another(store: Store, planned: Planned) -> bool:
 def reuse_runs(
     source: Store,
     store: Store,
-    record: SweepState,
+    state: SweepState,
     code: Code,
     say: Callable[[str], None],
     *,
     same_code: bool = False,
 ) -> None:
     """The caller holds the lease. The journal is written once, last, so after a kill this starts again."""
-    if record.started_runs:
-        if not any(span.device == REUSED for run in record.started_runs for span in run.spans):
+    if state.started_runs:
+        if not any(span.device == REUSED for run in state.started_runs for span in run.spans):
             say(f"This sweep has begun already, so it takes nothing from {source}.")
         return
-    recorder = Recorder(store, record)
+    recorder = Recorder(store, state)
     earlier = EarlierSweep(source)
     reuse = Reuse(earlier, recorder)
     fingerprint = Fingerprint.read(source)
@@ -67,19 +67,19 @@ def reuse_runs(
     if same_code or not edited:
         say(f"Copying the runs that can be reused from {source}")
         reuse.take_over()
-    warnings = [] if reuse.iterations else [_why_nothing(earlier, record, [] if same_code else edited)]
-    notes = list(_notes(reuse, earlier, record, edited)) if reuse.iterations else []
+    warnings = [] if reuse.iterations else [_why_nothing(earlier, state, [] if same_code else edited)]
+    notes = list(_notes(reuse, earlier, state, edited)) if reuse.iterations else []
     for remark in (*warnings, *notes):
         say(remark)
-    header = record.header
+    header = state.header
     header.warnings = list(dict.fromkeys([*header.warnings, *warnings]))
     header.notes = list(dict.fromkeys([*header.notes, *notes]))
     write_header(store, header)
     recorder.flush()
 
 
-def _why_nothing(earlier: EarlierSweep, record: SweepState, edited: list[str]) -> str:
-    changes = differences(earlier.record.sweep, record.sweep, ignored=())
+def _why_nothing(earlier: EarlierSweep, state: SweepState, edited: list[str]) -> str:
+    changes = differences(earlier.record.sweep, state.sweep, ignored=())
     keys = [key for key in changes if key.startswith(_SAME_RUNS)]
     if edited and changes.keys().isdisjoint(SAME_CODE):
         reason = (
@@ -93,15 +93,15 @@ def _why_nothing(earlier: EarlierSweep, record: SweepState, edited: list[str]) -
     return f"No run of {earlier.store} could be reused. {reason}"
 
 
-def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState, edited: list[str]) -> Iterator[str]:
-    old, new = earlier.record.sweep, record.sweep
+def _notes(reuse: Reuse, earlier: EarlierSweep, state: SweepState, edited: list[str]) -> Iterator[str]:
+    old, new = earlier.record.sweep, state.sweep
     runs, iterations = plural(len(reuse.iterations), "run"), plural(sum(reuse.iterations), "iteration")
     yield f"Reused {runs} ({iterations}) from {earlier.store}."
     if edited:
         yield f"{listing(edited)} changed since they trained, and --same-code said that no result changes."
     if reuse.retrained:
         yield (
-            f"Not reused: {plural(reuse.retrained, 'run')} with no {record.metric} to rank on, "
+            f"Not reused: {plural(reuse.retrained, 'run')} with no {state.metric} to rank on, "
             "or no checkpoint to go on from."
         )
     if reuse.without_checkpoint:
@@ -114,6 +114,6 @@ def _notes(reuse: Reuse, earlier: EarlierSweep, record: SweepState, edited: list
         )
     if old.resources.workers != new.resources.workers:
         yield f"The reused runs trained on {plural(old.resources.workers, 'worker')} each."
-    then, now = earlier.record.header.commit, record.header.commit
+    then, now = earlier.record.header.commit, state.header.commit
     if then and now and then != now:
         yield f"The reused runs trained at commit {then[:7]}, and the code is now at {now[:7]}."

@@ -16,8 +16,8 @@ from seedrace.storage.store import StorageError, Store
 CSV_FILE = "runs.csv"
 
 
-def write_html(store: Store, result: Result, record: SweepState) -> None:
-    store.write(report_name(result), render_html(result, record).encode())
+def write_html(store: Store, result: Result, state: SweepState) -> None:
+    store.write(report_name(result), render_html(result, state).encode())
 
 
 def write_report(
@@ -28,11 +28,11 @@ def write_report(
     `metric` and `mode` rank the same runs another way, and leave the sweep's own files as they are.
     """
     driven = live_holder(store) is not None
-    record = ranked_on(store, metric, mode)
-    result = completed(summarise(record, store), store, driven=driven)
+    state = ranked_on(store, metric, mode)
+    result = completed(summarise(state, store), store, driven=driven)
     table = runs_csv(result) if csv else None
     try:
-        write_html(store, result, record)
+        write_html(store, result, state)
         if table and not result.steered_by:
             store.write(CSV_FILE, table.encode("utf-8-sig"))  # Without the mark, Excel misreads UTF-8.
     except StorageError as error:

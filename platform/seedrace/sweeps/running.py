@@ -126,12 +126,12 @@ def run_session(
         if is_new and (hint := hint_at_neighbours(store, planned.sweep)):
             display.say(hint)
         planned = masked_as_in(planned, store, None if reuse is None else Store(reuse))
-        record = open_record(store, planned, same_code=same_code)
+        state = open_record(store, planned, same_code=same_code)
         if reuse is not None:
-            reuse_runs(Store(reuse), store, record, planned.code, display.say, same_code=same_code)
-        opening = [Reopened(config.index) for config in record.configs if retry_failed and config.out]
-        launch = replace(launch, ask_about_gpu=not record.metrics and planned.may_need_gpu)
-        session = SweepSession(sweep_to_train(record, planned), store, record, lease, display, launch)
+            reuse_runs(Store(reuse), store, state, planned.code, display.say, same_code=same_code)
+        opening = [Reopened(config.index) for config in state.configs if retry_failed and config.out]
+        launch = replace(launch, ask_about_gpu=not state.metrics and planned.may_need_gpu)
+        session = SweepSession(sweep_to_train(state, planned), store, state, lease, display, launch)
         return session.run(opening, watch_for_edits(store, planned.code))
 
 
@@ -152,21 +152,21 @@ def extend_session(
     if answer:
         return answer
     with Display(launch.stream) as display, Lease(store, display.say) as lease:
-        record = read_state(store)
-        opening = raising(record, total) if total else extension(record, seeds, tolerance)
+        state = read_state(store)
+        opening = raising(state, total) if total else extension(state, seeds, tolerance)
         watch = None
-        if opening or lease.requests or record.status != "finished":
-            code = _plan_again(record).salted(record.header.salt).code
-            check_code(store, record, code, same_code=same_code)
+        if opening or lease.requests or state.status != "finished":
+            code = _plan_again(state).salted(state.header.salt).code
+            check_code(store, state, code, same_code=same_code)
             watch = watch_for_edits(store, code)
         elif total:
             display.say(f"The budget is {total} already.")
         else:
             display.say(f"The leader and its unbeaten rivals have at least {seeds} seeds already.")
-        return SweepSession(record.sweep, store, record, lease, display, launch).run(opening, watch)
+        return SweepSession(state.sweep, store, state, lease, display, launch).run(opening, watch)
 
 
-def _plan_again(record: SweepState) -> Planned:
+def _plan_again(state: SweepState) -> Planned:
     """Check inputs before extending: one failed run disqualifies a finalist."""
-    stored = load_sweep(record.sweep.model_dump())
-    return plan_sweep(replace(stored, sweep=record.sweep, base=Path(record.header.base)), starting=True)
+    stored = load_sweep(state.sweep.model_dump())
+    return plan_sweep(replace(stored, sweep=state.sweep, base=Path(state.header.base)), starting=True)

@@ -55,11 +55,11 @@ class Ending:
 
 class SweepSession:
     def __init__(
-        self, sweep: Sweep, store: Store, record: SweepState, lease: Lease, display: Display, launch: Launch
+        self, sweep: Sweep, store: Store, state: SweepState, lease: Lease, display: Display, launch: Launch
     ) -> None:
         """`sweep` still has its credentials, which the record's copy has not."""
-        self._sweep, self._store, self._record = sweep, store, record
-        self._recorder = Recorder(store, record)
+        self._sweep, self._store, self._state = sweep, store, state
+        self._recorder = Recorder(store, state)
         self._lease, self._display, self._launch = lease, display, launch
         self._interrupts = Interrupts(lease, on_slurm=launch.address == slurm.ADDRESS)
         self._was_draining = False
@@ -71,10 +71,10 @@ class SweepSession:
 
     def run(self, opening: Sequence[Event] = (), watch: CodeWatch | None = None) -> Ending:
         self._watch = watch
-        has_work = self._record.status != "finished" or bool(opening) or bool(self._lease.requests)
-        saved_before = _saved_iterations(self._record)
+        has_work = self._state.status != "finished" or bool(opening) or bool(self._lease.requests)
+        saved_before = _saved_iterations(self._state)
         with self._mirror(has_work) as sync_process:
-            if self._record.status != "finished":
+            if self._state.status != "finished":
                 self._begin()
             error = self._race(opening) if has_work else None
             if self._lease.loss:
@@ -90,22 +90,22 @@ class SweepSession:
             by_keyboard=signal.SIGINT in self._interrupts.signals,
             stop_requested=stop_requested,
             shown=self._shown,
-            out_of_time=was_only_warned and self._record.status == "stopped" and not error,
-            has_advanced=_saved_iterations(self._record) > saved_before,
+            out_of_time=was_only_warned and self._state.status == "stopped" and not error,
+            has_advanced=_saved_iterations(self._state) > saved_before,
         )
 
     def _mirror(self, has_work: bool) -> AbstractContextManager[SyncProcess | None]:
         """The process that keeps MLflow up to date, if there is anything for it to do."""
         if not self._sweep.tracking.enabled:
             return nullcontext()
-        target = target_of(self._store, self._record.header, self._sweep.tracking.uri)
+        target = target_of(self._store, self._state.header, self._sweep.tracking.uri)
         link = read_link(self._store)
         if has_work or not link.complete or link.uri != redact(target.uri):
             return SyncProcess(self._store, target)
         return nullcontext()
 
     def _result(self) -> Result:
-        return completed(summarise(self._record, self._store), self._store, driven=False)
+        return completed(summarise(self._state, self._store), self._store, driven=False)
 
     def _wait_for_mlflow(self, sync_process: SyncProcess) -> None:
         """If that takes more than a moment, the result is shown first."""
@@ -122,13 +122,13 @@ class SweepSession:
             sync_process.finish(say, lambda: len(self._interrupts.signals) + self._lease.stop_requested)
 
     def _begin(self, opening: Sequence[Event] = ()) -> None:
-        record = self._record
-        reopened = list(map(Reopened, record.out_since_a_finish)) if record.status == "failed" else []
-        resumed = any(span.device != REUSED for run in record.started_runs for span in run.spans)
+        state = self._state
+        reopened = list(map(Reopened, state.out_since_a_finish)) if state.status == "failed" else []
+        resumed = any(span.device != REUSED for run in state.started_runs for span in run.spans)
         for event in (Session("running", time.time()), *reopened, *opening):
             self._recorder.add(event)
         self._recorder.flush()
-        self._display.say(f"{'Resuming' if resumed else 'Starting'} {record.sweep.name} in {self._store}")
+        self._display.say(f"{'Resuming' if resumed else 'Starting'} {state.sweep.name} in {self._store}")
         self._progress()
 
     def _race(self, opening: Sequence[Event]) -> SeedraceError | None:
@@ -138,24 +138,24 @@ class SweepSession:
                 self._drive(opening)
             except SeedraceError as raised:
                 error = raised
-        record = self._record
-        if record.status == "finished":  # An extension that could not begin leaves the verdict as it was.
+        state = self._state
+        if state.status == "finished":  # An extension that could not begin leaves the verdict as it was.
             return error
-        self._was_draining = record.last_runs is not None
-        status: SweepStatus = "finished" if Race(record).is_over else "stopped"
+        self._was_draining = state.last_runs is not None
+        status: SweepStatus = "finished" if Race(state).is_over else "stopped"
         if status == "finished":
-            error = error or failures.of_no_result(record)
+            error = error or failures.of_no_result(state)
         if error and not isinstance(error, CodeEdited):
             status = "failed"
         self._recorder.add(Session(status, time.time(), str(error) if error else None))
         return error
 
     def _drive(self, opening: Sequence[Event]) -> None:
-        job = launching.job_for(self._sweep, self._store, self._record.header.base)
+        job = launching.job_for(self._sweep, self._store, self._state.header.base)
         with launching.on_ray(job, self._launch, self._log, self._interrupts) as launcher:
-            if opening or self._record.status == "finished":
+            if opening or self._state.status == "finished":
                 self._begin(opening)
-            inbox = Inbox(self._store, self._lease, self._record, self._sweep)
+            inbox = Inbox(self._store, self._lease, self._state, self._sweep)
             controller = Controller(
                 self._sweep, self._recorder, self._interrupts, self._progress, self._watch, inbox
             )
@@ -168,15 +168,15 @@ class SweepSession:
         if (began := time.monotonic()) < self._next_update:
             return
         cpu = time.thread_time()
-        result = summarise(self._record, self._store)
+        result = summarise(self._state, self._store)
         result.waiting = controller.waiting if controller else None
-        if self._record.last_runs is not None:
+        if self._state.last_runs is not None:
             result.waiting = "Stopping once the runs in training have reached their rung or their end."
         if self._interrupts.stop:
             result.waiting = "Stopping once every run has a checkpoint. Ctrl-C again stops at once."
-        if controller and self._record.held and result.compute.iterations:
+        if controller and self._state.held and result.compute.iterations:
             pace = result.compute.seconds / result.compute.iterations
-            result.seconds_left = controller.race.iterations_left() * pace / len(self._record.held)
+            result.seconds_left = controller.race.iterations_left() * pace / len(self._state.held)
         # These are views, so a remote folder that is slow to answer must not hold the race up for them.
         with suppress(*([] if self._store.local else [StorageError])):
             write_status(self._store.without_retries(), result)
@@ -193,21 +193,21 @@ class SweepSession:
         store = self._store
         try:
             self._recorder.flush()
-            result = summarise(self._record, store)
+            result = summarise(self._state, store)
             write_status(store, result)
-            write_html(store, result, self._record)
+            write_html(store, result, self._state)
             self._save_log(store)
         except StorageError as error:
             return error
         return None
 
 
-def _saved_iterations(record: SweepState) -> int:
+def _saved_iterations(state: SweepState) -> int:
     """Those that no later session will train again."""
     saved = 0
-    for run in record.started_runs:
+    for run in state.started_runs:
         # With `resume: true` a script keeps its own state, which the journal knows nothing of.
-        if run.state not in ALIVE or record.sweep.resume is True:
+        if run.state not in ALIVE or state.sweep.resume is True:
             saved += run.iteration
         elif run.checkpoints:
             saved += run.checkpoints[-1].iteration

@@ -37,11 +37,11 @@ class Mirror:
 
     def __init__(self, store: Store, target: Target) -> None:
         self._store, self._target = store, target
-        self._record = SweepState(read_header(store))
+        self._state = SweepState(read_header(store))
         self._journal = JournalReader(store)
-        self._tree = RunTree(target, self._record.header.id)
+        self._tree = RunTree(target, self._state.header.id)
         self._names, self._tag_names = Names(), Names()
-        self._metric = self._names[self._record.metric]
+        self._metric = self._names[self._state.metric]
         self._backlog = Backlog()
         self._groups: dict[str, str] = {}
         """Each run's group in the chart, by its id, best first."""
@@ -63,13 +63,13 @@ class Mirror:
 
     def _read_journal(self) -> bool:
         """Returns whether there was anything new."""
-        record, event = self._record, None
+        state, event = self._state, None
         for event in self._journal.read():
-            record.apply(event)
+            state.apply(event)
             if isinstance(event, Started):
-                self._backlog.forget_after(record.run(*event.run).id, event.iteration)
+                self._backlog.forget_after(state.run(*event.run).id, event.iteration)
             elif isinstance(event, Reported):
-                run_id = record.run(*event.run).id
+                run_id = state.run(*event.run).id
                 sent = self._tree.nodes[run_id].steps if run_id in self._tree.nodes else {}
                 for metric, value in event.metrics.items():
                     if event.iteration > sent.get(name := self._names[metric], -1):
@@ -84,12 +84,12 @@ class Mirror:
                     return
 
     def _send_runs(self, final: bool) -> MlflowLink:
-        record, tree, header = self._record, self._tree, self._record.header
-        result = summarise(record, self._store)
+        state, tree, header = self._state, self._tree, self._state.header
+        result = summarise(state, self._store)
         sweep = tree.nodes.get("sweep") or tree.create(
             "sweep", "sweep", header.sweep.name, None, header.created
         )
-        configs = {config.id: config for config in record.configs}
+        configs = {config.id: config for config in state.configs}
         self._groups.clear()
         for rank, summary in enumerate(result.configs, 1):
             if any(run.device for run in summary.runs):
@@ -105,7 +105,7 @@ class Mirror:
         return self._link_to(sweep, result, self._send_artifacts(sweep, result) if final else None)
 
     def _send_sweep(self, node: Node, result: Result, final: bool) -> None:
-        header, tree = self._record.header, self._tree
+        header, tree = self._state.header, self._tree
         state = "interrupted" if final and result.state == "running" else result.state
         settings = header.sweep.model_dump(
             mode="json", include={"trainer", "iterations", "metric", "mode", "sampler"}
@@ -114,7 +114,7 @@ class Mirror:
         tags |= {"mlflow.source.git.commit": header.commit} if header.commit else {}
         tags |= {"seedrace.state": state, "seedrace.out": result.out}
         tags |= {"seedrace.budget": str(result.budget)} if result.budget else {}
-        steering = " ".join(steering_notes(self._record))
+        steering = " ".join(steering_notes(self._state))
         tags |= {"seedrace.steering": steering} if steering else {}
         if final:
             tags |= {"seedrace.verdict": result.verdict, "seedrace.leader": result.leader or ""}
@@ -129,7 +129,7 @@ class Mirror:
     def _send_artifacts(self, node: Node, result: Result) -> str | None:
         """Returns a warning if they go straight to a store that this machine cannot write to."""
         texts = {
-            "sweep.yaml": to_yaml(self._record.header.sweep),
+            "sweep.yaml": to_yaml(self._state.header.sweep),
             "result.json": result.model_dump_json(indent=1),
             "report.html": (self._store.read("report.html") or b"").decode(errors="replace"),
         }
@@ -149,7 +149,7 @@ class Mirror:
     def _send_config(
         self, config: Config, summary: ConfigResult, rank: int, sweep: Node, final: bool
     ) -> None:
-        record, tree = self._record, self._tree
+        state, tree = self._state, self._tree
         summaries = {each.id: each for each in summary.runs if each.device}
         started = [run for run in config.all_runs if run.id in summaries]
         spans = [span for run in started for span in run.spans]
@@ -166,17 +166,17 @@ class Mirror:
             self._send_run(run, summaries[run.id], rank, node, final)
 
         tags = {"seedrace.state": summary.state, "seedrace.finalist": str(summary.finalist).lower()}
-        tags |= {"seedrace.baseline": "true"} if config.index == record.rules.baseline else {}
+        tags |= {"seedrace.baseline": "true"} if config.index == state.rules.baseline else {}
         tags |= {"seedrace.added": "true"} if config.added else {}
         tags |= {"seedrace.dropped": "true"} if config.dropped else {}
-        if config.cut or record.status == "finished":
+        if config.cut or state.status == "finished":
             tree.describe(node, {}, {"seedrace.seeds": seeds})
             tree.log(node, list(self._across_seeds(config, summary, spans[-1].end)))
-        tree.describe(node, _texts(record.sweep.params | summary.params), tags)
+        tree.describe(node, _texts(state.sweep.params | summary.params), tags)
         tree.set_status(node, _status(summary.state, final), max(span.end for span in spans))
 
     def _send_run(self, run: Run, summary: RunResult, rank: int, parent: Node, final: bool) -> None:
-        record, tree = self._record, self._tree
+        record, tree = self._state, self._tree
         spans, point = run.spans, record.point_of(run)
         name = f"{summary.id} {params_text(point)}".strip()
         node = tree.nodes.get(summary.id) or tree.create(summary.id, "run", name, parent, spans[0].start)
@@ -198,7 +198,7 @@ class Mirror:
         tree.set_status(node, _status(state, final), spans[-1].end)
 
     def _label(self, config: Config, params: dict[str, Any]) -> str:
-        mark = " (baseline)" if config.index == self._record.rules.baseline else ""
+        mark = " (baseline)" if config.index == self._state.rules.baseline else ""
         return f"{config.id}{mark} {params_text(params)}".strip()
 
     def _across_seeds(self, config: Config, summary: ConfigResult, when: float) -> Iterator[Metric]:
@@ -207,10 +207,10 @@ class Mirror:
             return
         at_step = defaultdict(list)
         for run in config.runs:
-            name = f"{self._metric}_t{run.task}" if self._record.sweep.across else self._metric
+            name = f"{self._metric}_t{run.task}" if self._state.sweep.across else self._metric
             for curve in (run.warm_up, run.curve):
                 for iteration, value in zip(curve.iterations, curve.values, strict=True):
-                    at_step[iteration, name].append(self._record.sign * value)
+                    at_step[iteration, name].append(self._state.sign * value)
         for (iteration, name), values in sorted(at_step.items()):
             spread = deviation(values) if len(values) > 1 else 0.0
             for suffix, value in {
@@ -234,7 +234,7 @@ class Mirror:
         if not target.is_managed:
             best = [config for config in result.configs if config.finalist] or result.configs[:4]
             compared = [nodes[config.id].run_id for config in best[:20] if config.id in nodes]
-            link.url = links.curves_url(target.site, experiment, self._record.header.id)
+            link.url = links.curves_url(target.site, experiment, self._state.header.id)
             link.compare_url = links.compare_url(target.site, experiment, compared) if compared else None
         return link
 

@@ -85,13 +85,13 @@ class _Series:
 
 
 def curves_chart(
-    result: Result, record: SweepState, colours: dict[str, str], task: int = 0
+    result: Result, state: SweepState, colours: dict[str, str], task: int = 0
 ) -> CurvesChart | None:
-    by_id = {config.id: config for config in record.configs}
+    by_id = {config.id: config for config in state.configs}
     started = [each.id for each in result.configs if any(run.iteration for run in by_id[each.id].runs)]
     shown = _spread_over(started)
     series = [
-        each for name in shown for each in _series(record, by_id[name], task, is_coloured(colours[name]))
+        each for name in shown for each in _series(state, by_id[name], task, is_coloured(colours[name]))
     ]
     if not (series := [each for each in series if each.values.size]):
         return None
@@ -100,9 +100,9 @@ def curves_chart(
     y = Scale.focused(series[0].values, np.concatenate([(band.low, band.high) for band in bands], axis=None))
     y = y.flipped()
     lines = [_line(each, x, y) for each in reversed(series)]
-    marks = _marks(record, x)
+    marks = _marks(state, x)
     return CurvesChart(
-        task_name(record.tasks[task]),
+        task_name(state.tasks[task]),
         x,
         y,
         lines,
@@ -152,12 +152,12 @@ def _spread_over(ranked: list[str]) -> list[str]:
     ]
 
 
-def _series(record: SweepState, config: Config, task: int, coloured: bool) -> list[_Series]:
-    width = math.ceil(record.sweep.iterations / (POINTS if coloured else GREY_POINTS))
+def _series(state: SweepState, config: Config, task: int, coloured: bool) -> list[_Series]:
+    width = math.ceil(state.sweep.iterations / (POINTS if coloured else GREY_POINTS))
 
     def of(runs: list[Run], fate: str) -> _Series:
-        settled = band_of([run.curve for run in runs], record.sign, width)
-        warm_up = band_of([run.warm_up for run in runs], record.sign, width)
+        settled = band_of([run.curve for run in runs], state.sign, width)
+        warm_up = band_of([run.warm_up for run in runs], state.sign, width)
         return _Series(config.id, settled, warm_up, fate)
 
     runs = config.runs[task :: config.tasks]
@@ -202,10 +202,10 @@ def _apart(heights: dict[str, float]) -> dict[str, float]:
     }
 
 
-def _marks(record: SweepState, x: Scale) -> list[Mark]:
+def _marks(state: SweepState, x: Scale) -> list[Mark]:
     """The n-th time that each run gave the same notice is one mark."""
     iterations = defaultdict(list)
-    for run in record.started_runs:
+    for run in state.started_runs:
         seen: Counter[str] = Counter()
         for mark in run.marks:
             seen[mark.text] += 1

@@ -66,8 +66,8 @@ class _Clock:
         return self.resumed_at[stretch] + time - self._starts[stretch]
 
 
-def timeline_chart(record: SweepState) -> Timeline | None:
-    spans = [(span, run) for run in record.started_runs for span in run.spans]
+def timeline_chart(state: SweepState) -> Timeline | None:
+    spans = [(span, run) for run in state.started_runs for span in run.spans]
     spans.sort(key=lambda pair: pair[0].start)
     clock = _Clock([span for span, _ in spans])
     if clock.total <= 0:
@@ -77,11 +77,11 @@ def timeline_chart(record: SweepState) -> Timeline | None:
     bars = defaultdict(list)
     for span, run in spans:
         start, seconds = clock(span.start), max(0.0, span.end - span.start)
-        kind = "spare" if record.is_speculative(run) else ""
+        kind = "spare" if state.is_speculative(run) else ""
         if run.state in BROKEN and span is run.spans[-1]:
             kind = "broken"
         lane = _take_lane(free_from[span.device], span)
-        names = record.configs[run.config].id, run.id
+        names = state.configs[run.config].id, run.id
         bars[span.device].append(Bar(*names, lane, x(start), max(x(seconds), 0.1), seconds, kind))
     # Shorter names first, so that GPU 2 comes before GPU 10.
     devices = [
