@@ -22,7 +22,7 @@ def sweep(tmp_path_factory):
     """On one worker, from recorded curves."""
     folder = tmp_path_factory.mktemp("whole")
     generator = np.random.default_rng(5)
-    returns = generator.normal(size=(9, 1, 1)) + generator.normal(size=(9, 8, 10)) + np.linspace(0, 9, 10)
+    returns = generator.normal(size=(9, 1, 1)) + generator.normal(size=(9, 8, 10)) + 9 * (np.arange(10) > 0)
     (folder / "returns.json").write_text(json.dumps(returns.tolist()))
     sweep = Sweep(
         folder,
