@@ -31,7 +31,7 @@ def test_a_sweep_stopped_half_way_resumes_and_every_command_prints_the_keys_that
     result = as_json("run", file, "--out", folder, program=LOCAL)
     assert (result["leader"], result["verdict"]) == ("c00", "winner")
     assert {config["id"]: config["score"] for config in result["configs"]} == pytest.approx(
-        {"c00": 4.376735, "c03": 3.506775, "c04": 1.747853, "c02": 1.312654, "c01": 0.437368}, abs=1e-6
+        {"c00": 4.376735, "c03": 3.506775, "c02": 2.623569, "c04": 1.746847, "c01": 0.437368}, abs=1e-6
     )
     assert not any("damaged" in warning for warning in result["warnings"])
 

@@ -144,7 +144,7 @@ def test_a_resolved_sweep_is_the_same_sweep(check):
 
 
 def test_a_small_sweep_says_that_it_cuts_nothing(check):
-    assert "protect: 4" in check(CLEAN)["notes"][0]
+    assert "'asha.protect' keeps the best 4" in check(CLEAN)["notes"][0]
 
 
 def test_units():

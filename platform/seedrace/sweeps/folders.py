@@ -83,6 +83,11 @@ def open_record(store: Store, planned: Planned, *, same_code: bool = False) -> S
     if (changes or edited) and edits.is_being_mended(state):
         notes = [edits.set_aside(store, [*changes, *edited])] if state.metrics else []
         return _start(store, planned, notes)
+    if changes.keys() == {"budget"} and state.budget and sweep.budget:
+        raise InputError(
+            f"{store} has a budget of {state.budget}, and a resume cannot change it. To raise it: "
+            f"seedrace extend {shlex.quote(str(store))} --budget {sweep.budget}"
+        )
     if changes:
         raise InputError(
             f"{store} holds a different sweep:\n"
@@ -110,9 +115,8 @@ def _start(store: Store, planned: Planned, notes: Sequence[str] = ()) -> SweepSt
 def sweep_to_train(state: SweepState, planned: Planned) -> Sweep:
     """The planned sweep. If its file names no metric, the stored one wins over the trainer's default."""
     written, sweep = planned.file.sweep, planned.sweep
-    if (
-        sweep.budget in state.raised_budgets
-    ):  # The journal has the raise, so the header keeps the first total.
+    if sweep.budget in state.raised_budgets:
+        # The journal has the raise, so the header keeps the first total.
         sweep = sweep.model_copy(update={"budget": state.sweep.budget})
     if written.metric or state.metric == sweep.metric or state.metric not in state.metrics:
         return sweep
