@@ -14,8 +14,12 @@ pytestmark = pytest.mark.ray
 ITERATIONS = 200
 
 
+def progress(result):
+    return [run["iterations"] for run in runs_of(result).values() if run["state"] != "cut"]
+
+
 def furthest(result):
-    return max(run["iterations"] for run in runs_of(result).values() if run["state"] != "cut")
+    return max(progress(result))
 
 
 def test_nothing_is_lost(tmp_path):
@@ -33,7 +37,7 @@ def test_nothing_is_lost(tmp_path):
     )
 
     with sweep.started() as driver:
-        sweep.wait_for(lambda result: furthest(result) > 8)
+        sweep.wait_for(lambda result: min(progress(result)) > 8)
         assert "already running" in sweep.run(status=2)["error"]
         driver.kill()
     assert as_json("status", sweep.out)["state"] == "interrupted"

@@ -4,6 +4,8 @@ import json
 import math
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -166,12 +168,29 @@ def test_every_writer_refuses_a_store_that_is_not_this_mlflows(older, sweep, tmp
         lambda: probe(target.uri, "demo"),
         lambda: serve(target, free_port(), pytest.fail),
     ]
-    if not is_mlflows:
+    if kind in ("other", "text"):  # It reads the rest.
         commands.append(lambda: seedrace.compare(uri=target.uri, metric="return"))
     for refused in commands:
         with pytest.raises(InputError, match=message):
             refused()
     assert contents(file.parent) == before
+
+
+def test_a_store_whose_writer_was_killed_in_mid_write_is_caught_up(sweep):
+    target = mlflow_views.known_target(sweep)
+    mlflow_views.sync(sweep, target)
+    dying_writer = """
+import os, sqlite3, sys
+database = sqlite3.connect(sys.argv[1])
+database.execute("pragma cache_size = 1")  # So that the write reaches the file before its commit.
+database.executemany("insert into tags values (?, ?, 'run')", ((str(n), "x" * 4000) for n in range(99)))
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", dying_writer, target.database], check=True)
+    journal = target.database.with_name("mlflow.db-journal")
+    assert journal.exists()
+    mlflow_views.sync(sweep, target)
+    assert not journal.exists()
 
 
 def test_a_sweeps_own_older_store_is_upgraded_with_what_it_holds(older, sweep):

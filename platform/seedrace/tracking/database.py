@@ -35,6 +35,8 @@ def _read_only_url(file: Path) -> URL:
     if header and not header.startswith(_SQLITE_HEADER):
         raise InputError(f"{file} is not an SQLite database. Check the MLflow URI.")
     options = {"uri": "true", "mode": "ro", "timeout": "30"}
+    if Path(f"{file.resolve()}-journal").exists():
+        options["mode"] = "rw"  # A writer may have been killed. SQLite rolls its write back before any read.
     # Even a reader leaves two files beside a database in WAL mode. Without a log there, nobody has it open.
     in_wal_mode = header[18:] == b"\2\2"
     if in_wal_mode and not Path(f"{file.resolve()}-wal").exists():

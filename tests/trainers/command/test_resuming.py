@@ -76,8 +76,10 @@ def run(folder, *words, out=None, **keys):
     return seedrace.run(keys_for(folder, *words, **keys), out or folder / "out", progress=False)
 
 
-def session(folder, *words, **keys):
-    return InProcess(folder / "out", **keys_for(folder, *words, trainer="command", **keys))
+def session(folder, *words, same_code=False, **keys):
+    return InProcess(
+        folder / "out", same_code=same_code, **keys_for(folder, *words, trainer="command", **keys)
+    )
 
 
 def stop_after(live, iteration):
@@ -157,7 +159,7 @@ def test_points_beyond_the_checkpoint_are_replaced(tmp_path, monkeypatch):
 
     def live(quality):
         monkeypatch.setenv("QUALITY", quality)
-        made = session(tmp_path, *words, iterations=20)
+        made = session(tmp_path, *words, iterations=20, same_code=True)
         made.sweep = made.controller.sweep = made.sweep.with_variables({"QUALITY": quality})
         return made
 
