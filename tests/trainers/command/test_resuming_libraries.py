@@ -16,6 +16,8 @@ from seedrace.sweeps.examples import write_example
 from tests.support.servers import wait_until
 from tests.trainers.command.test_resuming import curves
 
+pytestmark = pytest.mark.slow
+
 WARM = Path(__file__).parents[2] / "support/user/warm_sb3.py"
 
 
