@@ -111,7 +111,7 @@ def test_the_examples_plan_without_warnings(pattern):
 
 
 def test_the_manual_lists_every_param():
-    manual = (ROOT / "docs" / "grpo.md").read_text()
+    manual = (ROOT / "docs/reference/grpo-params.md").read_text()
     for name, field in GrpoParams.model_fields.items():
         inner = getattr(field.annotation, "model_fields", None)
         for key in [f"{name}.{part}" for part in inner] if inner else [name]:
