@@ -37,7 +37,8 @@ def test_nothing_is_lost(tmp_path):
     )
 
     with sweep.started() as driver:
-        sweep.wait_for(lambda result: min(progress(result)) > 8)
+        # Two runs train at once. Both get past a checkpoint, however late the second one's worker starts.
+        sweep.wait_for(lambda result: min(sorted(progress(result))[-2:]) > 8)
         assert "already running" in sweep.run(status=2)["error"]
         driver.kill()
     assert as_json("status", sweep.out)["state"] == "interrupted"
