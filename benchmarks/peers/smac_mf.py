@@ -11,12 +11,28 @@ from ConfigSpace import Configuration, ConfigurationSpace
 from smac import MultiFidelityFacade, Scenario
 from smac.acquisition.maximizer import AbstractAcquisitionMaximizer
 from smac.main.config_selector import ConfigSelector
+from smac.model.random_forest import RandomForest
 from smac.runhistory import TrialValue
 
 from peers.candidates import Candidates
 
 INITIAL_CONFIGS = 5
 """As in SMAC's multi-fidelity example."""
+
+
+def forest(scenario: Scenario, configs: int) -> RandomForest:
+    """The facade's own, with room for a leaf a config. Allocating its default 2**20 takes 0.4 s a tree."""
+    return RandomForest(
+        scenario.configspace,
+        log_y=True,
+        n_trees=10,
+        ratio_features=1.0,
+        min_samples_split=2,
+        min_samples_leaf=1,
+        max_depth=configs,
+        max_leaf_nodes=configs,
+        seed=scenario.seed,
+    )
 
 
 def tune(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple[int, float]:
@@ -50,6 +66,7 @@ def tune(runs: int, returns: np.ndarray, params: list[dict], seed: int) -> tuple
         smac = MultiFidelityFacade(
             scenario,
             lambda config, seed, budget: 0,  # Never called: trials are asked for and told.
+            model=forest(scenario, len(params)),
             initial_design=MultiFidelityFacade.get_initial_design(scenario, n_configs=INITIAL_CONFIGS),
             acquisition_maximizer=OverCandidates(space, seed=seed),
             config_selector=OnCandidates(scenario),

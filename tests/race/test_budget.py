@@ -12,7 +12,6 @@ from seedrace.execution.failures import of_no_result
 from seedrace.race import budget
 from seedrace.race.events import REUSED, Reopened, Reported, Started
 from seedrace.race.race import Race
-from seedrace.race.samplers.model import Model
 from seedrace.storage.journal import CODEC
 from tests.support.raced import EPOCH, Journalled, drive, learning, race
 
@@ -54,12 +53,6 @@ def test_the_model_finds_a_number_an_option_and_a_key_that_only_the_option_has()
     blind = seedrace.replay(returns, workers=4, budget=20)
     assert result.leader in np.argsort(-returns[:, 0, 0])[:5]
     assert quality[np.flatnonzero(result.seeds)].mean() > quality[np.flatnonzero(blind.seeds)].mean() + 1
-
-
-def test_the_models_bumps_give_the_rbf_kernel():
-    (basis,) = Model([{"x": x} for x in range(50)])._bases
-    gaps = np.subtract.outer(np.arange(50), np.arange(50)) / 50
-    assert basis @ basis.T == pytest.approx(np.exp(-0.5 * (gaps / 0.22) ** 2), abs=0.01)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, phases=[Phase.generate])

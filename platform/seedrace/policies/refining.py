@@ -9,7 +9,7 @@ from typing import Any, Self
 from seedrace.config.axis import Axis, expit, logit
 from seedrace.config.sweep import Sweep
 from seedrace.race.effects import Effect
-from seedrace.race.features import is_number
+from seedrace.race.features import are_numbers
 from seedrace.race.state import SweepState
 from seedrace.results.formatting import value_text
 from seedrace.results.model import Result
@@ -68,7 +68,7 @@ class _Scale:
 def _values(axis: Axis, effect: Effect) -> list[Any]:
     if not axis.listed:
         return _range(axis, effect)
-    if not all(map(is_number, axis.values)):
+    if not are_numbers(axis.values):
         return effect.best
     return _grid(axis, effect)
 
@@ -110,7 +110,7 @@ def _range(axis: Axis, effect: Effect) -> list[Any]:
 
 def _goes_beyond(values: list[Any], axis: Axis) -> bool:
     ends = values if axis.listed else values[:2]
-    return all(map(is_number, axis.values)) and (min(ends) < min(axis.values) or max(ends) > max(axis.values))
+    return are_numbers(axis.values) and (min(ends) < min(axis.values) or max(ends) > max(axis.values))
 
 
 def _short(value: float, width: float = math.inf) -> float:

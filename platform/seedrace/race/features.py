@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,20 +45,30 @@ class Feature:
 
 
 def features(points: Sequence[Mapping[str, Any]]) -> list[Feature]:
-    return [_feature(key, points) for key in dict.fromkeys(key for point in points for key in point)]
+    return [_feature(key, points) for key in dict.fromkeys(chain.from_iterable(points))]
 
 
 def _feature(key: str, points: Sequence[Mapping[str, Any]]) -> Feature:
-    given = [point[key] for point in points if key in point]
-    numeric = all(is_number(value) for value in given)
-    name = float if numeric else repr  # A value may be a list or a mapping.
-    distinct = {name(value): value for value in (sorted(given) if numeric else given)}
-    index = {each: place for place, each in enumerate(distinct)}
-    level = np.array([index[name(point[key])] if key in point else -1 for point in points])
+    having = [index for index, point in enumerate(points) if key in point]
+    given = [points[index][key] for index in having]
+    numeric = are_numbers(given)
+    level = np.full(len(points), -1)
+    if numeric:
+        _, firsts, level[having] = np.unique(np.array(given, float), return_index=True, return_inverse=True)
+        values = [given[first] for first in firsts.tolist()]
+    else:
+        names = list(map(repr, given))  # A value may be a list or a mapping.
+        distinct = dict(zip(names, given, strict=True))
+        places = {name: place for place, name in enumerate(distinct)}
+        level[having] = [places[name] for name in names]
+        values = list(distinct.values())
     position = np.full(len(points), 0.5)
-    position[level >= 0] = ranks(level[level >= 0])
-    return Feature(key, list(distinct.values()), numeric, level, position)
+    position[having] = ranks(level[having])
+    return Feature(key, values, numeric, level, position)
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and math.isfinite(value)
+def are_numbers(values: Sequence[Any]) -> bool:
+    """Whether all are finite numbers. True and False are not."""
+    kinds = set(map(type, values))
+    has_only_numbers = bool not in kinds and all(issubclass(kind, int | float | np.number) for kind in kinds)
+    return has_only_numbers and all(map(math.isfinite, values))

@@ -11,8 +11,10 @@ RANDOM_FIRST = 8
 """Until this many configs have a score, candidates are tried in shuffled order."""
 FIRST_WITH_PRIOR = 4
 """The same, with a baseline or with sources. Sources choose these first configs themselves."""
-ENOUGH_TO_TEST = 12
-"""A budget that tries fewer configs than this spends none of them on testing its sources."""
+TESTS = (4, 8)
+"""The places at which the sources' last choice is tried. Favourites alone score alike, right or wrong."""
+AFTER_A_TEST = 8
+"""A test is made only if the budget tries this many more configs, which can gain from it."""
 
 
 class GaussianProcess:
@@ -23,11 +25,17 @@ class GaussianProcess:
         if len(self._model.points) < len(state.configs):  # A config was added.
             self._model = _model_of(state)
         model, scores = self._model, rung_scores(state)
-        if len(scores) >= (FIRST_WITH_PRIOR if model.priors or model.sources else RANDOM_FIRST):
-            return [Chosen(model.best(scores, state.candidates))]
-        if model.sources and state.rules.baseline not in state.candidates:
-            return [Chosen(_first_choice(state, model.sources))]
-        return [Chosen(next(iter(state.candidates)))]
+        if state.rules.baseline in state.candidates:
+            return [Chosen(next(iter(state.candidates)))]
+        if model.sources and _is_test(state):
+            return [Chosen(model.sources.last_choice(state.candidates))]
+        has_prior = model.sources or model.likeness is not None
+        if len(scores) < (FIRST_WITH_PRIOR if has_prior else RANDOM_FIRST):
+            if not model.sources:
+                return [Chosen(next(iter(state.candidates)))]
+            scores = {}  # So the first configs are those that `check` shows, on any number of workers.
+        pending = [config.index for config in state.entered if config.index not in scores]
+        return [Chosen(model.best(scores, state.candidates, pending))]
 
 
 def beliefs(state: SweepState) -> list[float]:
@@ -37,17 +45,9 @@ def beliefs(state: SweepState) -> list[float]:
     return [next(believed) if prior.guess else 0 for prior in state.header.priors]
 
 
-def _first_choice(state: SweepState, sources: Sources) -> int:
-    """The sources' favourite, but for the fourth. That is their last choice, and puts them to the test.
-
-    Favourites alone all score alike, whether the sources are right or wrong.
-    """
-    guess = sources.guesses.mean(axis=0).round(9).tolist()
-    is_test = (
-        len(state.entered) == FIRST_WITH_PRIOR - 1 and BudgetAllowance(state).plan().tried >= ENOUGH_TO_TEST
-    )
-    choose = min if is_test else max
-    return choose(state.candidates, key=guess.__getitem__)
+def _is_test(state: SweepState) -> bool:
+    place = len(state.entered) + 1
+    return place in TESTS and BudgetAllowance(state).plan().tried >= place + AFTER_A_TEST
 
 
 def _sources_of(state: SweepState) -> Sources | None:
@@ -56,7 +56,4 @@ def _sources_of(state: SweepState) -> Sources | None:
 
 
 def _model_of(state: SweepState) -> Model:
-    model = Model([config.params for config in state.configs], _sources_of(state))
-    if state.rules.baseline is not None:
-        model.add_prior(model.likeness(state.rules.baseline))
-    return model
+    return Model([config.params for config in state.configs], _sources_of(state), state.rules.baseline)

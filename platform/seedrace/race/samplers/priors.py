@@ -7,7 +7,7 @@ from typing import Any
 
 from seedrace.config.axis import identity
 from seedrace.config.learning import Prior
-from seedrace.race.features import Feature, features, is_number
+from seedrace.race.features import Feature, are_numbers, features
 from seedrace.race.samplers.model import Model
 from seedrace.race.state import SweepState
 
@@ -45,7 +45,8 @@ def prior_from(earlier: Earlier, candidates: Sequence[Point]) -> Prior:
     searched = [feature for feature in features(candidates) if len(feature.values) > 1]
     scored = sorted(earlier.scored, key=lambda pair: pair[1], reverse=True)
     scored = scored[:: math.ceil(len(scored) / MOST_CONFIGS) or 1]
-    points = [_in_our_terms(point, searched) for point, _ in scored]
+    ours = {_plain(feature.key): feature for feature in searched}
+    points = [_in_our_terms(point, ours) for point, _ in scored]
     reasons = {feature.key: _mismatch(feature, points) for feature in searched}
     prior = Prior(
         source=earlier.name,
@@ -66,9 +67,8 @@ def prior_from(earlier: Earlier, candidates: Sequence[Point]) -> Prior:
     return prior
 
 
-def _in_our_terms(point: Point, searched: Sequence[Feature]) -> dict[str, Any]:
+def _in_our_terms(point: Point, ours: Mapping[str, Feature]) -> dict[str, Any]:
     """With our spelling of each key and option. What is not a number is left out where ours are numbers."""
-    ours = {_plain(feature.key): feature for feature in searched}
     translated = {}
     for key, value in point.items():
         feature = ours.get(_plain(key))
@@ -77,7 +77,7 @@ def _in_our_terms(point: Point, searched: Sequence[Feature]) -> dict[str, Any]:
         elif not feature.numeric:
             same = (option for option in feature.values if identity(option) == identity(value))
             translated[feature.key] = next(same, value)
-        elif is_number(value):
+        elif are_numbers([value]):
             translated[feature.key] = value
     return translated
 

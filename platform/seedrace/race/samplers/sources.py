@@ -1,6 +1,6 @@
 """The sources of `learn_from` while a sweep runs: what they guess, and how far each is believed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Sources:
         log_likelihood = -((observed - expected) ** 2).sum(axis=2) / 2
         chances = FIRST_CHANCES[:, None] * np.exp(log_likelihood - log_likelihood.max(axis=0))
         return chances / chances.sum(axis=0)
+
+    def last_choice(self, candidates: Iterable[int]) -> int:
+        return min(candidates, key=self.guesses.mean(axis=0).round(9).tolist().__getitem__)
 
     def importance(self, keys: Sequence[str]) -> np.ndarray:
         """[source, key]."""
