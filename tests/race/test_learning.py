@@ -51,6 +51,12 @@ def test_a_misleading_source_falls_to_nothing_and_the_best_is_still_found(good, 
     assert beliefs[0] < 0.01 and beliefs[1] > 0.9
 
 
+@pytest.mark.parametrize(("budget", "tests"), [(5, 0), (9, 1), (15, 2)])
+def test_a_budget_tests_its_sources_as_often_as_it_can_afford(good, budget, tests):
+    last_choices = np.argsort(prior_from(good.tried, PARAMS).guess)[:2]
+    assert np.isin(last_choices, tried(replay(budget=budget, learn_from=good))).sum() == tests
+
+
 def test_a_source_is_no_evidence(good):
     """Every config is the same here, whatever the source found."""
     assert replay(NOISE, budget=15, learn_from=[good] * 10).verdict == "undecided"

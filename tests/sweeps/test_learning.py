@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import optuna
 import pytest
 
 import seedrace
@@ -40,8 +41,13 @@ def qualities(configs):
 def test_a_sweep_learns_from_its_neighbour_and_goes_on_without_it(local, tmp_path, capsys):
     seedrace.run(TOY | {"budget": 6}, "sweeps/reach")
     assert "learn_from" not in capsys.readouterr().err
-    seedrace.run(TOY | {"budget": 1}, "sweeps/blind")
-    assert "learn_from: [sweeps/reach]" in " ".join(capsys.readouterr().err.split())
+    for name in ("blind", "blind-too"):  # The first tries one config, which can teach nothing.
+        seedrace.run(TOY | {"budget": 1}, f"sweeps/{name}")
+        assert "learn_from: [sweeps/reach]" in " ".join(capsys.readouterr().err.split())
+    with pytest.raises(seedrace.InputError, match="Did you mean 'sweeps/reach'"):
+        seedrace.check(TOY | {"learn_from": "sweeps/raech"})
+    with pytest.raises(seedrace.InputError, match=r"(?s)--mode.*as keys.*mode: min"):
+        seedrace.check(TOY | {"learn_from": {"path": "sweeps/reach", "metric": "iteration"}})
 
     keys = TOY | {"learn_from": "sweeps/reach"}
     first = seedrace.check(keys)["first_configs"]
@@ -63,12 +69,24 @@ def test_a_sweep_learns_from_its_neighbour_and_goes_on_without_it(local, tmp_pat
 
 def test_check_shows_what_a_table_with_another_metric_suggests(table, tmp_path, capfd):
     (tmp_path / "new.json").write_text(json.dumps(TOY | {"learn_from": [table]}))
-    check(tmp_path / "new.json")
+    check(tmp_path / "new.json", ["budget=15"])
     said = capfd.readouterr().out
     assert "From old.csv (11 configs), matched quality." in said
     assert said.count("tried first: c") == 4
-    *favourites, test = qualities(seedrace.check("new.json", overrides=["budget=15"])["first_configs"])
+    assert said.count("to test them") == 1
+    first = seedrace.check("new.json", overrides=["budget=15"])["first_configs"]
+    assert [config["tests_sources"] for config in first] == [False, False, False, True]
+    *favourites, test = qualities(first)
     assert min(favourites) > 0.8 and test < 0.5
+
+
+@pytest.mark.parametrize("source", ["study.db", {"uri": "sqlite:///study.db", "experiment": "a"}])
+def test_an_optuna_study_is_ranked_on_its_own_objective(source):
+    study = optuna.create_study(storage="sqlite:///study.db", study_name="a", direction="minimize")
+    space = {"quality": optuna.distributions.FloatDistribution(0, 1)}
+    for quality in (0, 0.3, 0.6, 0.9):
+        study.add_trial(optuna.create_trial(params={"quality": quality}, distributions=space, value=quality))
+    assert qualities(seedrace.check(TOY | {"learn_from": [source]})["first_configs"])[0] < 0.2
 
 
 def test_a_source_with_no_param_in_common_is_a_warning(table):
@@ -86,6 +104,7 @@ def test_sources_are_stored_as_they_were_written(table):
     ("keys", "message"),
     [
         ({"learn_from": ["absent"]}, "absent does not exist"),
+        ({"learn_from": ["old.yaml"]}, "old.yaml has no scores. Give the folder"),
         ({"learn_from": ["old.csv"]}, "(?s)score.*by: \\[lr"),
         ({"learn_from": [{"metric": "loss"}]}, "give a 'path'"),
         ({"learn_from": [{"path": "old.csv", "metrc": "loss"}]}, "unknown key.*metric"),
@@ -94,6 +113,7 @@ def test_sources_are_stored_as_they_were_written(table):
     ],
 )
 def test_a_mistake_is_refused_before_a_folder_is_made(table, tmp_path, keys, message):
+    (tmp_path / "old.yaml").write_text(json.dumps(TOY))
     with pytest.raises(seedrace.InputError, match=message):
         seedrace.run(TOY | keys, "out", progress=False)
     assert not (tmp_path / "out").exists()

@@ -85,7 +85,8 @@ def _plan_view(planned: "Planned") -> Iterator[Any]:
         label = key.removesuffix("_bytes").replace("_", " ")
         yield f"{label}: {size(value) if key.endswith('_bytes') else text}"
     for config in planned.first_configs:
-        yield f"tried first: {config['id']} ({params_text(config['params']) or 'the defaults'})"
+        reason = ", which the sources rank last, to test them" if config["tests_sources"] else ""
+        yield f"tried first: {config['id']} ({params_text(config['params']) or 'the defaults'}){reason}"
     yield from remarks(planned.warnings, planned.notes)
 
 

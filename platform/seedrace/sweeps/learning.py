@@ -13,9 +13,10 @@ from seedrace.config.sweep import Sweep
 from seedrace.config.writing import inline
 from seedrace.errors import InputError, SeedraceError
 from seedrace.race.race import Race
-from seedrace.race.samplers.gaussian_process import FIRST_WITH_PRIOR
+from seedrace.race.samplers.gaussian_process import FIRST_WITH_PRIOR, is_test
 from seedrace.race.samplers.priors import prior_from
 from seedrace.race.state import SweepState
+from seedrace.results.stored import read_status
 from seedrace.storage.header import FILE, find_header
 from seedrace.storage.store import Store
 
@@ -37,15 +38,20 @@ def read_priors(file: SweepFile, sweep: Sweep, configs: Sequence[dict[str, Any]]
 
 
 def first_configs(sweep: Sweep, configs: list[dict[str, Any]], priors: list[Prior]) -> list[dict[str, Any]]:
-    """Those that the sweep would try before any has a score, each with its id."""
+    """Those that the sweep would try before any has a score, each with its id, and whether it is a test."""
     order = list(sweep.rules_for(len(configs)).order)
     header = Header(id="", created=0, base="", sweep=sweep, configs=configs, order=order, priors=priors)
     state = SweepState(header)
     race = Race(state)
+    tests = []
     for _ in range(FIRST_WITH_PRIOR):
+        tests.append(is_test(state))
         for decision in race.new_config():
             state.apply(decision)
-    return [{"id": config.id, "params": config.params} for config in state.starting_order]
+    return [
+        {"id": config.id, "params": config.params, "tests_sources": tests[place]}
+        for place, config in enumerate(state.starting_order)
+    ]
 
 
 def hint_at_neighbours(store: Store, sweep: Sweep) -> str | None:
@@ -62,6 +68,7 @@ def hint_at_neighbours(store: Store, sweep: Sweep) -> str | None:
 
 
 def _like_neighbours(store: Store, sweep: Sweep) -> Iterator[str]:
+    """Those that have finished, and can say which of their configs did better."""
     if not store.local:
         return
     own = store.local.absolute()
@@ -69,7 +76,9 @@ def _like_neighbours(store: Store, sweep: Sweep) -> Iterator[str]:
         with suppress(SeedraceError, OSError):  # A damaged neighbour is no concern of this sweep.
             header = None if file.parent == own else find_header(Store(file.parent))
             if header and _subject(header.sweep) == _subject(sweep):
-                yield os.path.relpath(file.parent)
+                result = read_status(Store(file.parent))
+                if result.state == "finished" and len(result.configs) > 1:
+                    yield os.path.relpath(file.parent)
 
 
 def _subject(sweep: Sweep) -> tuple[str, set[str]]:

@@ -27,7 +27,7 @@ class GaussianProcess:
         model, scores = self._model, rung_scores(state)
         if state.rules.baseline in state.candidates:
             return [Chosen(next(iter(state.candidates)))]
-        if model.sources and _is_test(state):
+        if model.sources and is_test(state):
             return [Chosen(model.sources.last_choice(state.candidates))]
         has_prior = model.sources or model.likeness is not None
         if len(scores) < (FIRST_WITH_PRIOR if has_prior else RANDOM_FIRST):
@@ -45,9 +45,11 @@ def beliefs(state: SweepState) -> list[float]:
     return [next(believed) if prior.guess else 0 for prior in state.header.priors]
 
 
-def _is_test(state: SweepState) -> bool:
+def is_test(state: SweepState) -> bool:
+    """Whether the next config is to be the sources' last choice."""
     place = len(state.entered) + 1
-    return place in TESTS and BudgetAllowance(state).plan().tried >= place + AFTER_A_TEST
+    has_sources = any(prior.guess for prior in state.header.priors)
+    return has_sources and place in TESTS and BudgetAllowance(state).plan().tried >= place + AFTER_A_TEST
 
 
 def _sources_of(state: SweepState) -> Sources | None:
