@@ -86,19 +86,30 @@ def peer(module: str, *arguments: Any) -> tuple[int, float]:
     return import_module(f"peers.{module}").tune(*arguments)
 
 
-def measure(rule: Rule, tables: list[Table], draws: int) -> str:
+def measure(rule: Rule, tables: list[Table], draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """(full runs used, regrets), each [table, draw]. Every rule gets the same draws."""
     runs, regrets = np.zeros((2, len(tables), draws))
     for number, table in enumerate(tables):
         for draw in range(draws):
             drawn, params = shuffled(table, np.random.default_rng([number, draw]))
             pick, runs[number, draw] = rule(drawn.returns, params, draw)
             regrets[number, draw] = drawn.regrets[pick]
-    return f"{regrets.size:6} {runs.mean():6.1f} {mean_and_error(regrets)}"
+    return runs, regrets
+
+
+def row(runs: np.ndarray, regrets: np.ndarray, ours: np.ndarray | None) -> str:
+    """With the regrets of `budget`, also how far behind the rule is on the draws that both have had."""
+    text = f"{regrets.size:6} {runs.mean():6.1f} {mean_and_error(regrets)}"
+    if ours is None:
+        return text
+    shared = min(regrets.shape[1], ours.shape[1])
+    return f"{text} {mean_and_error(regrets[:, :shared] - ours[:, :shared])}"
 
 
 def seconds_to_choose(tried: int = 500, candidates: int = 2000, params: int = 12) -> float:
     generator = np.random.default_rng(0)
     points = [dict(enumerate(row)) for row in generator.random((candidates, params)).tolist()]
+    Model(points[:2]).best({0: 0}, [1])  # The first choice also imports SciPy.
     began = time.process_time()
     Model(points).best(dict(enumerate(generator.random(tried))), range(tried, candidates))
     return time.process_time() - began
@@ -107,8 +118,8 @@ def seconds_to_choose(tried: int = 500, candidates: int = 2000, params: int = 12
 def rules(runs: int) -> dict[str, tuple[Rule, float]]:
     """By name, each with its share of the draws."""
     return {
-        "grid": (partial(grid, GRID_CONFIGS[runs]), GRID_DRAWS),
         "budget": (partial(budget, runs), 1),
+        "grid": (partial(grid, GRID_CONFIGS[runs]), GRID_DRAWS),
         "sampler-tpe": (partial(own_tpe, runs), PEER_DRAWS),
         "optuna-tpe": (partial(optuna_tpe, runs), PEER_DRAWS),
         "optuna-gp": (partial(peer, "optuna_gp", runs), PEER_DRAWS),
@@ -126,15 +137,19 @@ def main() -> None:
     given = parser.parse_args()
     tables = paired_tables() if given.curves == "paired" else read_tables(parser, Path(given.curves))
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    print(f"{'rule':<16} {'sweeps':>6} {'runs':>6} regret (standard error)")
+    print(f"{'rule':<16} {'sweeps':>6} {'runs':>6} regret, and less the budget's (standard errors)")
     for runs in given.budgets:
+        ours = None
         for name in given.rules:
             rule, share = rules(runs)[name]
             try:
-                row = measure(rule, tables, max(2, round(given.draws * share)))
+                used, regrets = measure(rule, tables, max(2, round(given.draws * share)))
             except ModuleNotFoundError as error:
-                row = f"not run: {error.name} is not installed"
-            print(f"{name:<13} {runs} {row}", flush=True)
+                print(f"{name:<13} {runs} not run: {error.name} is not installed")
+                continue
+            print(f"{name:<13} {runs} {row(used, regrets, ours)}", flush=True)
+            if name == "budget":
+                ours = regrets
     print(f"Choosing among 2,000 candidates with 500 tried takes {seconds_to_choose():.2f} CPU seconds.")
 
 

@@ -50,7 +50,7 @@ def strongest_pair(
     explained = np.round(is_pair * covariance**2 / (variance + 1e-9), 9)
     first, second = np.unravel_index(explained.argmax(), explained.shape)
     by_chance = math.log(is_pair.sum()) / count
-    return [owner[first], owner[second]], max(0, float(explained.max()) - by_chance)
+    return owner[[first, second]].tolist(), max(0, float(explained.max()) - by_chance)
 
 
 def _contrasts(feature: Feature, tried: Sequence[int]) -> np.ndarray:
