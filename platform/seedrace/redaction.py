@@ -39,6 +39,8 @@ _MODEL_WORDS |= {"obs", "observation", "state", "action", "reward", "image", "ca
 """Before `key` or `token`, these make it a setting."""
 _HINTS = {"key", "token", "secret", "pw", "pwd", "pass", "pat", "auth", "bearer", "credential", "credentials"}
 """Anywhere in a name, these make a secret of a value that looks random."""
+_USER_AND_PASSWORD = re.compile(r"[\w.@-]+:(?!\d+$|//).+")
+"""As curl's --user takes them. Docker's takes a user and a group, such as 1000:1000."""
 _PLAIN_SETTING = re.compile(r"\d+|[a-z]+(_[a-z]+)+")
 
 
@@ -85,11 +87,13 @@ def _may_be_a_secret(name: str, value: str) -> bool:
     """A token may also be a model's, and a key a mapping's, so here the value counts too."""
     words = _words(name)
     before, last = ["", "", *words][-2:]
-    if len(value) < 8 or value.startswith(("<", "[")) or before in _MODEL_WORDS or name.startswith("--use"):
+    if len(value) < 8 or value.startswith(("<", "[")) or before in _MODEL_WORDS or words[:1] == ["use"]:
         return False
     if "webhook" in words:
         return "://" in value
     if last in ("auth", "credentials") and ":" in value:
+        return True
+    if last in ("user", "login") and _USER_AND_PASSWORD.fullmatch(value):
         return True
     if last in ("key", "token") and name.isupper():
         return True

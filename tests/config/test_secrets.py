@@ -39,6 +39,7 @@ def words(sweep):
         f"--dsn=ana:{KEY}@host/db",
         f"SLACK_WEBHOOK_URL=https://host/services/{KEY}",
         f"REDIS_PASS={KEY}",
+        f"curl --user ana:{KEY}",
     ],
 )
 def test_a_secret_in_a_word_is_not_in_the_sweep_and_is_passed(word):
@@ -78,6 +79,7 @@ def test_searched_secrets_stay_apart():
         "OBS_KEY=robot0_eye_in_hand camera_key=robot0_eye_in_hand pool_token=mean goal_token=<|a_goal|>",
         "--goal-token learned_embedding --num-token 100000000 --client-key me.pem image:v1.2.3@sha256:ab",
         "--token-file ./token --use-auth-token train.py --hf-token --seed 1 password=None",
+        "docker run --user 1000:1000 --login https://host/in",
         "abfss://clips@store.example/walk ssh://git@host/repo http://host:5000/a@b",
         "HF_TOKEN={env:HF_TOKEN} db://ana:{env:PW}@host db://{env:LOGIN}@host https://host?token={env:T}",
     ],
