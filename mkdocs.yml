@@ -22,7 +22,7 @@ nav:
   - Stop, resume or steer: [failures.md, resuming.md, steering.md]
   - Use more machines: [clusters.md, slurm.md, kubernetes.md, doctor.md]
   - Read the results: [report.md, mlflow.md, compare.md, figures.md]
-  - Train a robot: [isaaclab-ppo.md, grpo.md, grpo-environments.md, grpo-cameras.md, fb-cpr.md, g1.md]
+  - Train a robot: [isaaclab-ppo.md, grpo.md, grpo-environments.md, grpo-cameras.md, fb-cpr.md, g1.md, fb-cpr-robots.md]
   - Reference:
       - reference/sweep-keys.md
       - reference/flags.md

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from seedrace.envs.g1 import files
-from seedrace.envs.g1.clips import cut
+from seedrace.envs.g1.joints import FILE_LAYOUT
 from seedrace.envs.g1.options import G1Options
-from seedrace.envs.g1.recording import Conventions, Recording
 from seedrace.envs.g1.robot import G1
+from seedrace.envs.motion import files
+from seedrace.envs.motion.recording import Conventions, Recording, cut
 from seedrace.errors import InputError, ParamError
 from tests.support.fb_cpr import TINY_G1, changed, plan_for, trainer_for
 
@@ -37,7 +37,7 @@ NAMES = ",".join(["x", "y", "z", "qx", "qy", "qz", "qw", *(f"joint {index}" for 
 
 def read_recordings(path, fps=30, allow_pickle=False, **conventions):
     return files.read_recordings(
-        path, lambda name: Conventions(fps, **conventions), allow_pickle=allow_pickle
+        path, lambda name: Conventions(FILE_LAYOUT, fps, **conventions), allow_pickle=allow_pickle
     )
 
 
@@ -136,7 +136,12 @@ def test_a_recording_is_resampled_to_the_control_rate(fps, length):
 
 
 def test_long_recordings_are_cut_into_whole_clips():
-    clips = cut([Recording("long", frames(70), 30), Recording("short", frames(20), 30)], 1, min_frames=9)
+    clips = cut(
+        [Recording("long", frames(70), 30), Recording("short", frames(20), 30)],
+        1,
+        min_frames=9,
+        control_rate=50,
+    )
     assert [(clip.name, len(clip.qpos)) for clip in clips] == [("long_0", 30), ("long_1", 30), ("short", 20)]
 
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from seedrace.envs.g1.options import G1Options
-from seedrace.envs.g1.recording import Recording
 from seedrace.envs.g1.robot import G1
 from seedrace.envs.motion.arrays import like, to_numpy
+from seedrace.envs.motion.recording import Recording
 from seedrace.errors import ParamError
 from tests.support.fb_cpr import TINY_G1, changed, plan_for, trainer_for
 from tests.support.isaac import quick_collections  # noqa: F401

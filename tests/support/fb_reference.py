@@ -170,5 +170,6 @@ class Reference:
         v_q, v_u = (mean(pess(values[:, i, 0], penalty) for i in rows) for values in (q, u))
         w = mean(abs(v) for v in v_f).detach() if train.scale_reg else 1
         loss = -mean(v_f) - w * (train.reg_coeff * v_q + train.reg_coeff_aux * v_u)
+        loss = loss + w * train.action_l2 * mean(mean(a * a for a in action[i]) for i in rows)
         self.descend(loss, "actor")
         return {"actor/loss": loss}

@@ -7,14 +7,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction, Step
-from seedrace.envs.motion.physics import MujocoPhysics
+from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction
+from seedrace.envs.motion.simulator import PlainSimulator
 
 LENGTH = 1.0  # m, of the whole arm
 MASS = 2.0  # kg
 GEAR = 8.0  # N m at an action of 1
 DAMPING = 2.0  # N m s
-SUBSTEPS = 5
 CLIP_FRAMES = 100
 TARGETS = {"a": (1.0, 1.0), "b": (1.0, -1.0), "c": (-1.0, 1.0), "d": (-1.0, -1.0)}
 """Poses to reach, in the two coordinates of an arm's `synergies`."""
@@ -74,30 +73,6 @@ def observe(qpos: np.ndarray, qvel: np.ndarray) -> Observation:
     }
 
 
-class ArmSimulator:
-    def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
-        self._physics = MujocoPhysics([model] * count, SUBSTEPS, threads)
-        self.qpos, self.qvel = self._physics.qpos, self._physics.qvel
-
-    def reset(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
-        self.qpos[:], self.qvel[:] = qpos, qvel
-        return observe(self.qpos, self.qvel)
-
-    def step(self, actions: np.ndarray) -> Step:
-        _, unstable = self._physics.step(actions)
-        penalties = {"penalty_action": np.square(actions).sum(axis=1)}
-        return Step(observe(self.qpos, self.qvel), penalties, unstable)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"qpos": self.qpos, "qvel": self.qvel}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.reset(np.asarray(state["qpos"]), np.asarray(state["qvel"]))
-
-    def close(self) -> None:
-        self._physics.close()
-
-
 class PlanarArm:
     """Two links. Its tasks reward a pose."""
 
@@ -129,8 +104,8 @@ class PlanarArm:
 
     def simulator(
         self, count: int, rng: np.random.Generator, threads: int = 1, device: str = "cpu"
-    ) -> ArmSimulator:
-        return ArmSimulator(self._model, count, threads)
+    ) -> PlainSimulator:
+        return PlainSimulator(self._model, self.control_rate, observe, count, threads)
 
     def observe(self, qpos: np.ndarray, qvel: np.ndarray) -> Observation:
         return observe(qpos, qvel)

@@ -224,6 +224,9 @@ class _Finder:
             self._add(found, at_start and top_level)
         if any(call in text for call in _NAMES_CODE):
             self._scan_strings(file, text)
+        if "MjcfRobot" in text:  # A robot for FB-CPR names its model.
+            for name in (string for string in strings_in(text) if string.endswith(".xml")):
+                self._add_file(name, (file.parent,), at_start=False)
         if file.name == "__init__.py" and any(call in text for call in _IMPORTS_ITS_PACKAGE):
             self._add(file.parent.rglob("*.py"), at_start=False)
         for folder in _HYDRA_FOLDER.findall(text) if "hydra" in text else ():

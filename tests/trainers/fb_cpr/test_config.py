@@ -190,7 +190,7 @@ def test_a_checkpoints_agent_config_is_read_as_the_agent_block(file):
 
 def test_keys_with_no_effect_are_listed_and_cannot_be_searched():
     (warning,) = plan_for(changed(TINY_ARM, {"env.lie_down_init": False})).warnings
-    assert "not the arm: env.lie_down_init." in warning
+    assert "not planar_arm: env.lie_down_init." in warning
     key = "agent.model.archi.f.embedding_layers"
     residual = [changed(TINY_ARM, {key: depth}) for depth in (2, 3)]
     with pytest.raises(ParamError, match="embedding_layers: It has no effect"):

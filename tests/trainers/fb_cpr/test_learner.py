@@ -21,6 +21,7 @@ UNUSUAL = {
     "scale_reg": False,
     "reg_coeff": 0.7,
     "reg_coeff_aux": 1.3,
+    "action_l2": 0.6,
     "ortho_coef": 2.0,
 }
 RATES = {"lr_f": 3e-3, "lr_b": 2e-3, "lr_actor": 4e-3, "lr_discriminator": 5e-3, "lr_critic": 6e-3}

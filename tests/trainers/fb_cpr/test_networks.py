@@ -105,3 +105,12 @@ def test_the_reward_normaliser_corrects_for_its_start_and_includes_the_batch(tra
     mean, square = (0.0099 * 2 + 0.01 * 4) / 0.0199, (0.0099 * 5 + 0.01 * 32) / 0.0199
     expected = (reward - mean * translate) / (math.sqrt(square - mean**2) if scale else 1)
     assert_close(normaliser.update_and_normalise(reward), expected)
+
+
+@pytest.mark.parametrize(("bias_std", "blind"), [(0, True), (1, False)])
+def test_b_starts_blind_to_scale_unless_its_first_bias_is_drawn(bias_std, blind):
+    settings = small_settings()
+    settings.model.archi.b.first_bias_std = bias_std
+    policy, _ = fresh_networks(settings)
+    states = torch.randn(8, SPACES.size, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(policy.b(states), policy.b(3 * states), atol=1e-3) == blind

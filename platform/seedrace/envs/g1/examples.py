@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from seedrace.envs.g1.joints import DEFAULT_POSE, FEET, JOINTS, joints_named
 from seedrace.envs.g1.kinematics import Skeleton
-from seedrace.envs.g1.recording import Recording
+from seedrace.envs.motion.recording import Recording
 
 FPS = 30
 SOLE = 0.035  # m below the ankle

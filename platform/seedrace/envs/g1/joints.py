@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seedrace.envs.motion.recording import FileLayout
+
 CONTROL_RATE = 50  # Hz
 SUBSTEPS = 4
 FRICTION_LOSS = 0.03  # N m
@@ -60,6 +62,9 @@ JOINT_ORDERS = {
     "isaac": tuple(sorted(JOINTS, key=lambda name: _DEPTHS[JOINTS.index(name)])),
 }
 """Unitree and MuJoCo go through the tree depth first, and Isaac Lab's PhysX breadth first."""
+FILE_LAYOUT = FileLayout(
+    "G1", JOINTS, free_base=True, quaternion="xyzw", orders=JOINT_ORDERS, positive_axes=True
+)
 STIFFNESS, DAMPING, MAX_TORQUE, _ = np.array(list(DRIVES.values())).T
 
 

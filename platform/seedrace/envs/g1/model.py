@@ -16,6 +16,7 @@ from seedrace.envs.g1.joints import (
     SUBSTEPS,
     TORSO,
 )
+from seedrace.envs.motion.drawing import simplify_drawing
 from seedrace.errors import InputError
 
 TOUCH_SENSORS = [*FEET, *OFF_THE_GROUND]
@@ -26,8 +27,6 @@ Except on the feet, only the floor's force counts: a hand that rests on a hip is
 
 VARIANTS_BYTES = 2**30
 """Each randomised model is a full copy, so beyond this size environments share them."""
-DRAWN_CELL = 0.012
-"""In m. A drawn mesh keeps one vertex in each cell of a grid of this size."""
 
 
 def packaged_mjcf() -> Path:
@@ -58,7 +57,7 @@ def load_model(path: Path | None, *, visual: bool = False) -> mujoco.MjModel:
     if not set(model.body_parentid[model.jnt_bodyid[1:]]) <= set(model.jnt_bodyid):
         raise InputError(f"{path}: a body with no joint lies between two links. Merge it into its parent.")
     if visual:
-        _simplify_drawing(model)
+        simplify_drawing(model)
     return model
 
 
@@ -135,23 +134,6 @@ def _remove_visuals(spec: mujoco.MjSpec) -> None:
     unused = [mesh for mesh in spec.meshes if (mesh.name or Path(mesh.file).stem) not in used]
     for element in [*unused, *spec.materials, *spec.textures]:
         spec.delete(element)
-
-
-def _simplify_drawing(model: mujoco.MjModel) -> None:
-    """Software rendering is bound by the meshes' 393,000 triangles, and by shadows and reflections."""
-    model.vis.quality.offsamples = 0
-    model.light_castshadow[:], model.mat_reflectance[:] = False, 0
-    for mesh in range(model.nmesh):
-        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-        place = slice(model.mesh_faceadr[mesh], model.mesh_faceadr[mesh] + model.mesh_facenum[mesh])
-        _, firsts, cells = np.unique(
-            np.round(vertices / DRAWN_CELL), axis=0, return_index=True, return_inverse=True
-        )
-        faces = firsts[cells][model.mesh_face[place]]
-        kept = np.flatnonzero((faces != np.roll(faces, 1, axis=1)).all(axis=1))
-        model.mesh_face[place][: len(kept)] = faces[kept]
-        model.mesh_facenormal[place][: len(kept)] = model.mesh_facenormal[place][kept]
-        model.mesh_facenum[mesh] = len(kept)
 
 
 def floor_of(model: mujoco.MjModel) -> int:

@@ -8,18 +8,27 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from seedrace.envs.g1 import joints
-from seedrace.envs.g1.clips import control_frames, to_motion
+from seedrace.envs.g1.clips import to_motion
 from seedrace.envs.g1.examples import FPS, example_recording, on_the_ground
+from seedrace.envs.g1.joints import (
+    CONTROL_RATE,
+    DAMPING,
+    DEFAULT_POSE,
+    FILE_LAYOUT,
+    JOINTS,
+    MAX_TORQUE,
+    STIFFNESS,
+)
 from seedrace.envs.g1.kinematics import Skeleton, rotation_of
 from seedrace.envs.g1.model import load_model
 from seedrace.envs.g1.observations import QUANTITIES, group_sizes, layout, observe
 from seedrace.envs.g1.options import G1Options
 from seedrace.envs.g1.penalties import SCALES
-from seedrace.envs.g1.recording import Recording
 from seedrace.envs.g1.simulator import G1Simulator
 from seedrace.envs.g1.tasks import TASKS, Task
+from seedrace.envs.motion.bodies import body_error
 from seedrace.envs.motion.interface import Field, Motion, Observation, RewardFunction
+from seedrace.envs.motion.recording import Recording, control_frames
 
 LYING_HEIGHT = 0.5  # m
 DOWN_HEIGHT = 0.35
@@ -27,12 +36,14 @@ DOWN_HEIGHT = 0.35
 
 
 class G1:
-    action_size = len(joints.JOINTS)
+    joints: tuple[str, ...] = JOINTS
+    action_size = len(JOINTS)
     position_size = 7 + action_size
     velocity_size = 6 + action_size
-    control_rate = joints.CONTROL_RATE
+    control_rate = CONTROL_RATE
     joint_angles = slice(7, None)
     free_base = True
+    file_layout = FILE_LAYOUT
 
     def __init__(self, options: G1Options, example_seconds: float = 10.0) -> None:
         self.options = options
@@ -43,7 +54,7 @@ class G1:
             name: partial(self._reward, task) for name, task in TASKS.items()
         }
         self._recorded_frames = round(example_seconds * FPS)
-        self.example_frames = control_frames(self._recorded_frames, FPS)
+        self.example_frames = control_frames(self._recorded_frames, FPS, self.control_rate)
 
     @cached_property
     def model(self) -> mujoco.MjModel:
@@ -62,17 +73,13 @@ class G1:
         return observe(qpos[:, 7:], qvel[:, 6:], self.skeleton.bodies(qpos, qvel), self.options)
 
     def body_error(self, qpos: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Height and tilt count. Place and heading do not, since no prompt tells the policy of them."""
-        (around, heights), (wanted_around, wanted_heights) = map(self._bodies_around_pelvis, (qpos, wanted))
-        best_turn = np.angle((wanted_around * around.conj()).sum(axis=1, keepdims=True))
-        across = np.abs(around * np.exp(1j * best_turn) - wanted_around)
-        return np.hypot(across, heights - wanted_heights).mean(axis=1)
+        return body_error(self._positions(qpos), self._positions(wanted), free_base=True)
 
-    def _bodies_around_pelvis(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each [n, bodies]: the horizontal offset from the pelvis as x + iy, and the height."""
-        positions = self.skeleton.bodies(qpos, np.zeros((len(qpos), self.velocity_size))).position
-        places = positions[..., 0] + 1j * positions[..., 1]
-        return places - places[:, :1], positions[..., 2]
+    def lowest(self, qpos: np.ndarray) -> np.ndarray:
+        return self._positions(qpos)[..., 2].min(axis=1)
+
+    def _positions(self, qpos: np.ndarray) -> np.ndarray:
+        return self.skeleton.bodies(qpos, np.zeros((len(qpos), self.velocity_size))).position
 
     def is_down(self, qpos: np.ndarray) -> np.ndarray:
         return qpos[:, 2] < DOWN_HEIGHT
@@ -81,7 +88,14 @@ class G1:
     def radians_per_action(self) -> np.ndarray:
         """How far each joint's target can lie from the default pose."""
         per_action = self.options.action_scale * self.options.action_range
-        return per_action * joints.MAX_TORQUE / joints.STIFFNESS
+        return per_action * MAX_TORQUE / STIFFNESS
+
+    @property
+    def reach(self) -> tuple[np.ndarray, np.ndarray]:
+        return DEFAULT_POSE - self.radians_per_action, DEFAULT_POSE + self.radians_per_action
+
+    def own_part(self, recording: Recording) -> Recording:
+        return recording
 
     def motions(self, recordings: Iterable[Recording]) -> list[Motion]:
         return [to_motion(recording, self.skeleton, self.options) for recording in recordings]
@@ -106,7 +120,7 @@ class G1:
         return qpos, qvel
 
     def task_starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        standing = np.tile([0, 0, 0, 1, 0, 0, 0, *joints.DEFAULT_POSE], (count, 1))
+        standing = np.tile([0, 0, 0, 1, 0, 0, 0, *DEFAULT_POSE], (count, 1))
         standing[:, 7:] += rng.uniform(-0.02, 0.02, (count, self.action_size))
         return on_the_ground(standing, self.skeleton)
 
@@ -120,14 +134,14 @@ class G1:
         return {
             "name": "g1",
             "control_rate": self.control_rate,
-            "joints": [f"{name}_joint" for name in joints.JOINTS],
+            "joints": [f"{name}_joint" for name in JOINTS],
             "joint_target": "default_pose + radians_per_action * action",
             "last_action": f"{self.options.action_range:g} * action",
-            "default_pose": joints.DEFAULT_POSE.tolist(),
+            "default_pose": DEFAULT_POSE.tolist(),
             "radians_per_action": self.radians_per_action.tolist(),
-            "stiffness": joints.STIFFNESS.tolist(),
-            "damping": joints.DAMPING.tolist(),
-            "max_torque": joints.MAX_TORQUE.tolist(),
+            "stiffness": STIFFNESS.tolist(),
+            "damping": DAMPING.tolist(),
+            "max_torque": MAX_TORQUE.tolist(),
             "quantities": QUANTITIES,
         }
 

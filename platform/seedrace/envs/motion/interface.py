@@ -1,10 +1,12 @@
-"""What FB-CPR needs of a robot. There are the G1 and the planar arms."""
+"""What FB-CPR needs of a robot. There are the G1, the planar arms, and any `MjcfRobot`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+
+from seedrace.envs.motion.recording import FileLayout, Recording
 
 if TYPE_CHECKING:
     import mujoco
@@ -74,8 +76,8 @@ class Simulator(Protocol):
 
 
 class Robot(Protocol):
-    """Building one is cheap: its model is loaded on first use."""
-
+    joints: tuple[str, ...]
+    """Their names, without any free joint."""
     action_size: int
     position_size: int
     velocity_size: int
@@ -90,11 +92,13 @@ class Robot(Protocol):
     """The size of each observation group, the `MOTION_GROUPS` first."""
     penalty_scales: dict[str, float]
     """Every penalty, with its usual weight."""
-    tasks: dict[str, RewardFunction]
-    """Rewards that training never sees, to evaluate on."""
     task_steps: int
     example_frames: int
     """The length of each of the `example_motions`."""
+
+    @property
+    def tasks(self) -> Mapping[str, RewardFunction]:
+        """Rewards that training never sees, to evaluate on. There may be none."""
 
     def simulator(
         self, count: int, rng: np.random.Generator, threads: int = 1, device: str = "cpu"
@@ -127,3 +131,25 @@ class Robot(Protocol):
 
     def layout(self) -> dict[str, list[Field]]:
         """What each observation group holds, in order."""
+
+
+class RecordedRobot(Robot, Protocol):
+    """A robot that can learn from motion files."""
+
+    file_layout: FileLayout
+
+    @property
+    def model(self) -> "mujoco.MjModel": ...
+
+    @property
+    def reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest target that an action can give each joint."""
+
+    def own_part(self, recording: Recording) -> Recording:
+        """The same motion as this robot's `qpos`. Its files may hold more joints than it has."""
+
+    def motions(self, recordings: Iterable[Recording]) -> list[Motion]:
+        """From what `own_part` gave."""
+
+    def lowest(self, qpos: np.ndarray) -> np.ndarray:
+        """For each pose, about how high the robot's lowest part is, in m."""

@@ -1,19 +1,20 @@
 """Settings that are each valid, but cannot be honoured here or together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from seedrace.envs.g1.options import G1Options
 from seedrace.envs.motion.interface import MOTION_GROUPS, Robot
-from seedrace.errors import ParamError, suggest
+from seedrace.envs.motion.recording import FileLayout, short_names
+from seedrace.errors import InputError, ParamError, suggest
 from seedrace.trainers.fb_cpr.environment import Environment
-from seedrace.trainers.fb_cpr.params import EnvParams, Params
+from seedrace.trainers.fb_cpr.params import EnvParams, JointOrder, Params
 
 MIN_REPLAY_ROWS = 4
 
 
-def check(config: Params, robot: Robot, iterations: int) -> None:
-    _check_env(config.env, "env")
-    _check_evaluations(config, robot)
+def check(config: Params, environment_of: Callable[[EnvParams], Environment], iterations: int) -> None:
+    robot = _check_env(config.env, "env", environment_of)
+    _check_evaluations(config, robot, environment_of)
     _check_names(config, robot)
     _check_sizes(config, iterations)
     if not config.load_isaac_expert_data:
@@ -23,7 +24,7 @@ def check(config: Params, robot: Robot, iterations: int) -> None:
         )
 
 
-def _check_env(env: EnvParams, path: str) -> None:
+def _check_env(env: EnvParams, path: str, environment_of: Callable[[EnvParams], Environment]) -> Robot:
     if env.context_length is not None:
         raise ParamError(
             f"{path}.context_length",
@@ -44,17 +45,43 @@ def _check_env(env: EnvParams, path: str) -> None:
             f"action_clip_value ({env.action_clip_value:g}) and normalize_action_to "
             f"({env.normalize_action_to:g}) must be equal. Set both.",
         )
+    try:
+        environment = environment_of(env)
+    except InputError as error:
+        raise ParamError(f"{path}.mjcf" if env.mjcf else f"{path}.name", str(error)) from None
+    if environment.recorded:
+        orders = {
+            f"motion_files.{index}.joint_order": one.joint_order for index, one in enumerate(env.motion_files)
+        }
+        for key, order in {"motion_joint_order": env.motion_joint_order, **orders}.items():
+            _check_joint_order(f"{path}.{key}", order, environment.recorded.file_layout)
+    return environment.robot
 
 
-def _check_evaluations(config: Params, robot: Robot) -> None:
+def _check_joint_order(key: str, order: JointOrder | None, layout: FileLayout) -> None:
+    if isinstance(order, str):
+        known = order in layout.orders
+    else:
+        known = order is None or sorted(short_names(order)) == sorted(short_names(layout.joints))
+    if not known:
+        named = f"{', '.join(layout.orders)}, or " if layout.orders else ""
+        raise ParamError(key, f"Give {named}the names of the {len(layout.joints)} joints.")
+
+
+def _check_evaluations(
+    config: Params, robot: Robot, environment_of: Callable[[EnvParams], Environment]
+) -> None:
     names = [evaluation.name_in_logs for evaluation in config.evaluations]
     for index, evaluation in enumerate(config.evaluations):
         if names.index(evaluation.name_in_logs) < index:
             raise ParamError(f"evaluations.{index}.name_in_logs", "Give each evaluation a name of its own.")
         if evaluation.env is not None:
-            _check_env(evaluation.env, f"evaluations.{index}.env")
-            if Environment(evaluation.env, 0).robot.groups != robot.groups:
-                raise ParamError(f"evaluations.{index}.env", "It must observe what the training env does.")
+            evaluated = _check_env(evaluation.env, f"evaluations.{index}.env", environment_of)
+            if (evaluated.groups, evaluated.action_size) != (robot.groups, robot.action_size):
+                raise ParamError(
+                    f"evaluations.{index}.env",
+                    "It must observe what the training env does, and take the same actions.",
+                )
 
 
 def _known(key: str, names: Iterable[str], valid: Iterable[str], kind: str) -> None:

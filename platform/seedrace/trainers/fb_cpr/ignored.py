@@ -1,9 +1,14 @@
 """The keys of a config that have no effect here, each with the reason."""
 
-from seedrace.trainers.fb_cpr.environment import ARMS
+from seedrace.trainers.fb_cpr.environment import ARMS, G1_NAMES
 from seedrace.trainers.fb_cpr.params import EnvParams, Params
 
 _ARM_KEYS = ("name", "max_episode_length_s", "example_clips", "held_out_clips")
+_MJCF_ROBOT_KEYS = (
+    *_ARM_KEYS,
+    *("mjcf", "lafan_tail_path", "clip_seconds", "allow_pickle"),
+    *(key for key in EnvParams.model_fields if key.startswith("motion_")),
+)
 
 
 def ignored_keys(config: Params) -> dict[str, str]:
@@ -33,9 +38,10 @@ def ignored_keys(config: Params) -> dict[str, str]:
             *(f"{path}.num_envs" for path in evaluations if f"{path}.env" not in separate),
         ],
     }
-    if config.env.name in ARMS:
-        g1_keys = [key for key in EnvParams.model_fields if key not in _ARM_KEYS]
-        reasons["they describe the G1, not the arm"] = _below(envs, *g1_keys)
+    if config.env.name not in G1_NAMES:
+        read = _ARM_KEYS if config.env.name in ARMS else _MJCF_ROBOT_KEYS
+        g1_keys = [key for key in EnvParams.model_fields if key not in read]
+        reasons[f"they describe the G1, not {config.env.name}"] = _below(envs, *g1_keys)
     return {key: reason for reason, keys in reasons.items() for key in keys}
 
 

@@ -42,6 +42,8 @@ class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, members: int | None = None, *, exact: bool = False) -> None:
         super().__init__()
         self.members, self.exact = members, exact
+        self.bias_std = 0.0
+        """The deviation with which `initialise` draws the bias."""
         self.weight = nn.Parameter(torch.empty((members, outputs, inputs) if members else (outputs, inputs)))
         self.bias = nn.Parameter(torch.zeros((members, 1, outputs) if members else (outputs,)))
 
@@ -80,3 +82,5 @@ def initialise(network: nn.Module, generator: torch.Generator) -> None:
         if isinstance(layer, Linear):
             for matrix in layer.weight if layer.members else [layer.weight]:
                 nn.init.orthogonal_(matrix, gain=math.sqrt(2) if layer.members else 1, generator=generator)
+            if layer.bias_std:
+                layer.bias.normal_(std=layer.bias_std, generator=generator)

@@ -152,6 +152,8 @@ def actor_loss(
         safety = pessimistic(aux_critic(observation, z, action), penalty)
         regulariser = regulariser + train.reg_coeff_aux * safety.mean()
         logged |= _logged(aux_critic_value=safety)
+    if train.action_l2:
+        regulariser = regulariser - train.action_l2 * action.square().mean()
     scale = task.detach().abs().mean() if train.scale_reg else 1.0
     loss = -task.mean() - scale * regulariser
     return loss, logged | _logged(loss=loss)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import cast
 
 import numpy as np
 import torch
@@ -135,6 +136,8 @@ class BackwardMap(nn.Module):
         self.norm = shape.norm
         self.select = Select(shape.input_filter.groups(BACKWARD_GROUPS, spaces.groups), spaces)
         body = _simple(self.select.size, shape.hidden_dim, shape.hidden_layers)
+        # Layer normalisation follows, so with no bias a state and three times that state give the same z.
+        cast(Linear, body[0]).bias_std = shape.first_bias_std
         self.layers = nn.Sequential(*body, Linear(shape.hidden_dim, archi.z_dim))
 
     def forward(self, observation: Tensor) -> Tensor:

@@ -19,28 +19,24 @@ from pydantic import (
 )
 
 from seedrace.config.validation_errors import first_problem
-from seedrace.envs.g1.joints import JOINT_ORDERS, JOINTS
-from seedrace.errors import ParamError
+from seedrace.errors import ParamError, suggest
 from seedrace.trainers.fb_cpr.settings import AgentSettings
 
 MAX_EVALUATIONS = 16
+ROBOTS = ("g1", "g1_arms", "planar_arm", "redundant_arm", "humanoidverse_isaac")
 
 
 class _Block(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-def _joint_order(order: str | list[str]) -> str | list[str]:
-    if isinstance(order, str):
-        known = order in JOINT_ORDERS
-    else:
-        known = sorted(name.removesuffix("_joint") for name in order) == sorted(JOINTS)
-    if not known:
-        raise ValueError("Give unitree, isaac, or the names of the 29 joints")
-    return order
+def _robot_name(name: str) -> str:
+    if name not in ROBOTS and ":" not in name:
+        raise ValueError(f"There is no robot '{name}'. {suggest(name, ROBOTS)} Your own is module:Robot")
+    return name
 
 
-JointOrder = Annotated[str | list[str], AfterValidator(_joint_order)]
+JointOrder = str | list[str]
 
 
 class MotionFiles(_Block):
@@ -59,14 +55,14 @@ class MotionFiles(_Block):
 
 
 class EnvParams(_Block):
-    name: Literal["g1", "planar_arm", "redundant_arm", "humanoidverse_isaac"] = "g1"
-    """The robot. The published simulator's name gives our G1."""
+    name: Annotated[str, AfterValidator(_robot_name)] = "g1"
+    """`g1`, `g1_arms`, `planar_arm`, `redundant_arm`, or `module:Robot`. `humanoidverse_isaac` is `g1`."""
     simulator: Literal["mujoco", "warp", "isaaclab"] = "mujoco"
     """The G1's physics: MuJoCo on the CPU, or mujoco-warp or Isaac Lab on the run's device."""
     mjcf: str | None = None
-    """Your own MJCF of the G1. Null: the one in the `humanoid` extra."""
+    """An MJCF file in place of the robot's own. The G1's own is in the `humanoid` extra."""
     max_episode_length_s: float | None = Field(None, ge=0.05, le=600)
-    """Null: 10 s for the G1, 5 s for the arm."""
+    """Null: 10 s for the G1, 5 s for other robots."""
 
     lafan_tail_path: str | None = None
     """A motion file (CSV, npz, npy or pickle), or a folder tree of them. Null: generated clips."""
@@ -75,7 +71,7 @@ class EnvParams(_Block):
     motion_quaternion: Literal["xyzw", "wxyz"] | None = None
     """The order of the root's quaternion, where no header states it. Null: each format's usual one."""
     motion_joint_order: JointOrder | None = None
-    """`unitree`, `isaac` or 29 names, for files that name no joints. Null: Unitree's, but for BeyondMimic."""
+    """For files that name no joints: their names, or the G1's `unitree` or `isaac`. Null: the model's."""
     motion_height_offset: float = Field(0, ge=-10, le=10)
     """Metres added to the root's height."""
     motion_files: list[MotionFiles] = []

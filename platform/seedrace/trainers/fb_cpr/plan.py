@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 from seedrace.errors import InputError, ParamError
 from seedrace.trainers.fb_cpr.checks import check, check_clip_lengths
 from seedrace.trainers.fb_cpr.config import dig, in_file, resolve
-from seedrace.trainers.fb_cpr.environment import Environment
+from seedrace.trainers.fb_cpr.environment import Environment, Environments
 from seedrace.trainers.fb_cpr.ignored import ignored_keys
 from seedrace.trainers.fb_cpr.inputs import Inputs
 from seedrace.trainers.fb_cpr.params import Params
@@ -36,6 +37,7 @@ class _Planner:
     def __init__(self, sweep: SweepInfo) -> None:
         self._sweep = sweep
         self.plan = Plan()
+        self._environments = Environments(sweep.locate)
         self._inputs = Inputs(sweep, self.plan)
         self.idle = set(sweep.searched)
         """The searched keys that have had no effect in any config so far."""
@@ -45,15 +47,15 @@ class _Planner:
     def add(self, params: Params) -> None:
         file = self._file(params.train_config) if params.train_config else None
         config = resolve(params, file)
-        min_frames = config.agent.model.seq_length + 1
-        environment = Environment(config.env, min_frames, self._sweep.locate)
+        environment_of = partial(self._environments.of, min_frames=config.agent.model.seq_length + 1)
         try:
-            check(config, environment.robot, self._sweep.iterations)
-            if lengths := self._inputs.check(config.env, "env", min_frames):
+            check(config, environment_of, self._sweep.iterations)
+            environment = environment_of(config.env)
+            if lengths := self._inputs.check(environment, "env"):
                 check_clip_lengths(config, lengths)
             for index, evaluation in enumerate(config.evaluations):
                 if evaluation.env:
-                    self._inputs.check(evaluation.env, f"evaluations.{index}.env", min_frames)
+                    self._inputs.check(environment_of(evaluation.env), f"evaluations.{index}.env")
         except ParamError as error:
             path = error.key.split(".")
             if file and dig(file.values, *path) is not None and dig(params.given, *path) is None:

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from seedrace.envs.g1.clips import cut
-from seedrace.envs.g1.files import read_file
-from seedrace.envs.g1.recording import Conventions
 from seedrace.envs.g1.robot import G1
+from seedrace.envs.mjcf_robot import MjcfRobot
 from seedrace.envs.motion.arrays import to_numpy
+from seedrace.envs.motion.files import read_file
 from seedrace.envs.motion.interface import Motion, RewardFunction, Robot
+from seedrace.envs.motion.recording import Conventions, cut
 from seedrace.errors import InputError, suggest
 from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.environment import Environment
@@ -75,14 +75,17 @@ class PromptableModel:
         self, path: str | Path, fps: float = 30, *, allow_pickle: bool = False, **conventions: Any
     ) -> Motion:
         """A file's one motion, whole. `conventions` are `quaternion`, `joint_order` and `height_offset`."""
-        if not isinstance(self.robot, G1):
-            raise InputError("Motion files are for the G1. This robot has `robot.example_motions`.")
+        robot = self.robot
+        if not isinstance(robot, G1 | MjcfRobot):
+            raise InputError("A planar arm has no motion files. Use `robot.example_motions`.")
         recording, *others = read_file(
-            Path(path), Path(path).stem, Conventions(fps, **conventions), allow_pickle
+            Path(path), Path(path).stem, Conventions(robot.file_layout, fps, **conventions), allow_pickle
         )
         if others:
             raise InputError(f"{path} holds {1 + len(others)} motions. Give a file with one.")
-        return self.robot.motions(cut([recording], len(recording.qpos) / recording.fps, min_frames=2))[0]
+        seconds = len(recording.qpos) / recording.fps
+        whole = cut([robot.own_part(recording)], seconds, min_frames=2, control_rate=robot.control_rate)
+        return robot.motions(whole)[0]
 
     def act(self, observation: Mapping[str, np.ndarray], z: np.ndarray) -> np.ndarray:
         """Actions [n, A] for raw observation groups, each [n, size], and a z [d] or [n, d].

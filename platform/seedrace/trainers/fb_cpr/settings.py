@@ -68,6 +68,8 @@ class BackwardShape:
     """The depth."""
     norm: bool = True
     """Rescale the output to length sqrt(z_dim)."""
+    first_bias_std: float = _weight(0.0)
+    """The deviation of the first layer's initial bias. At 0, as published, B starts blind to scale."""
     input_filter: InputFilter = field(default_factory=InputFilter)
 
 
@@ -184,8 +186,10 @@ class TrainSettings:
     """The weight of the critic in the actor's loss."""
     reg_coeff_aux: float = _weight(0.02)
     """The weight of the auxiliary critic in the actor's loss."""
+    action_l2: float = _weight(0.0)
+    """The weight of the mean squared action in the actor's loss. The published loss has no such term."""
     scale_reg: bool = True
-    """Multiply both weights by the mean size of F·z."""
+    """Multiply these three weights by the mean size of F·z."""
     fb_pessimism_penalty: float = _weight(0.0)
     """Of the forward map's target. With two members, 0 is their mean and 0.5 their minimum."""
     critic_pessimism_penalty: float = _weight(0.5)

@@ -14,7 +14,7 @@ from seedrace.config.document import Document
 from seedrace.trainers import checkpoint
 from seedrace.trainers.fb_cpr.checks import check
 from seedrace.trainers.fb_cpr.config import as_published, resolve
-from seedrace.trainers.fb_cpr.environment import Environment
+from seedrace.trainers.fb_cpr.environment import Environment, Environments
 from seedrace.trainers.fb_cpr.evaluation import Tracker, task_rewards
 from seedrace.trainers.fb_cpr.experts import priorities
 from seedrace.trainers.fb_cpr.export import export
@@ -54,6 +54,7 @@ class FbCprTrainer:
 
     def __init__(self, params: Config, run: RunContext) -> None:
         self._params, self._run = params, run
+        self._environments = Environments(run.locate, run.cache)
         self._iteration = self._last_evaluation = 0
         self._training: Training | None = None
         self._saved_sample: dict[str, np.ndarray] = {}
@@ -69,12 +70,11 @@ class FbCprTrainer:
 
     @cached_property
     def environment(self) -> Environment:
-        environment = self._environment_of(self.config.env)
-        check(self.config, environment.robot, self._run.iterations)
-        return environment
+        check(self.config, self._environment_of, self._run.iterations)
+        return self._environment_of(self.config.env)
 
     def _environment_of(self, env: EnvParams) -> Environment:
-        return Environment(env, self.config.agent.model.seq_length + 1, self._run.locate, self._run.cache)
+        return self._environments.of(env, self.config.agent.model.seq_length + 1)
 
     @cached_property
     def _evaluated(self) -> list[Environment]:
@@ -188,7 +188,7 @@ class FbCprTrainer:
                     f"{label}/{name}_std": float(values.std()),
                 }
             per_clip[label] = {"clip": np.array([motion.name for motion in motions]), **clips}
-        if controls and (model := self.model).sample:
+        if controls and self.environment.robot.tasks and (model := self.model).sample:
             metrics |= task_rewards(model, seed, self._run.cpus)
         return {f"eval/{name}": value for name, value in metrics.items()}, per_clip
 

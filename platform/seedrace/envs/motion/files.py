@@ -1,4 +1,4 @@
-"""Finding G1 motion files, and reading each by its format."""
+"""Finding motion files, and reading each by its format."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from seedrace.envs.g1.array_files import read_numpy, read_pickle
-from seedrace.envs.g1.csv_files import read_csv
-from seedrace.envs.g1.recording import Conventions, OtherFormat, Recording
+from seedrace.envs.motion.array_files import read_numpy, read_pickle
+from seedrace.envs.motion.csv_files import read_csv
+from seedrace.envs.motion.recording import Conventions, OtherFormat, Recording
 from seedrace.errors import InputError
 
 CSV_SUFFIXES = (".csv", ".tsv")
@@ -25,7 +25,7 @@ def is_pickle(path: Path) -> bool:
 def motion_files(path: Path) -> dict[str, Path]:
     """The file itself, or those anywhere below the folder, by their paths within it."""
     if not path.exists():
-        raise InputError(f"{path} does not exist. Give a G1 motion file, or a folder of them.")
+        raise InputError(f"{path} does not exist. Give a motion file, or a folder of them.")
     files, size = {}, 0
     try:
         for file in _below(path, set()) if path.is_dir() else [path]:
@@ -90,5 +90,7 @@ def read_file(path: Path, name: str, conventions: Conventions, allow_pickle: boo
         recordings = read_numpy(path, name, conventions, allow_pickle)
     else:
         recordings = [read_csv(path, name, conventions)]
-    lift = conventions.height_offset * (np.arange(recordings[0].qpos.shape[1]) == 2)
+    if not conventions.layout.free_base:
+        return recordings
+    lift = conventions.height_offset * (np.arange(conventions.layout.columns) == 2)
     return [replace(recording, qpos=recording.qpos + lift) for recording in recordings]
