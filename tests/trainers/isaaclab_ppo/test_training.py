@@ -1,4 +1,5 @@
 import math
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -63,6 +64,24 @@ def test_stepping_equals_one_plain_learn_and_rsl_rl_loads_the_checkpoint(tmp_pat
     torch.nn.init.zeros_(next(runner.alg.actor.mlp.parameters()))
     runner.load(tmp_path / "model.pt")  # All that Isaac Lab's play script does with a checkpoint.
     assert_same_networks(runner.alg.save(), plain)
+
+
+@pytest.mark.parametrize("task", ["Isaac-Reach-Franka", "Isaac-Velocity-Flat-H1"])
+def test_the_cpu_graph_changes_no_result(tmp_path, monkeypatch, task):
+    import warp
+
+    def trained(**physics):
+        replay = Mock(wraps=warp.capture_launch)
+        settings = {"task": task, "num_envs": 2, "env.episode_length_s": 0.2, "env.sim.physics": physics}
+        with monkeypatch.context() as patched, tiny_trainer(tmp_path, settings) as trainer:
+            patched.setattr(warp, "capture_launch", replay)
+            train(trainer, 3)
+            return saved(trainer, tmp_path), replay.called
+
+    replayed, used_graph = trained(use_cuda_graph=True)
+    launched, used_graph_when_off = trained(use_cuda_graph=False)
+    assert (used_graph, used_graph_when_off) == (True, False)
+    assert_same_networks(replayed, launched)
 
 
 def test_reach_reports_everything_prints_nothing_and_honours_a_fixed_rate(tmp_path, capsys):

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import torch
 
 from seedrace.trainers.interface import RunContext
+from seedrace.trainers.isaaclab_ppo import cpu_graph
 from seedrace.trainers.isaaclab_ppo.task import Task
 
 # Stopping Isaac Sim ends the process, so back ends like it are kept until the worker exits.
@@ -49,6 +50,7 @@ class Simulation:
             config.sim.physics.load_visual_shapes = True
         env = gymnasium.make(self._task.id, cfg=config)
         self.core = env.unwrapped
+        cpu_graph.use_for_current_solver(config.sim)
         if isinstance(config, DirectMARLEnvCfg):
             env = multi_agent_to_single_agent(env)
         self.env = RslRlVecEnvWrapper(env, clip_actions=self._task.agent.clip_actions)
