@@ -1,4 +1,5 @@
 # Which learning rate trains Isaac-Reach-Franka best? Needs a GPU and NVIDIA's assets.
+# Without those assets, add `--set params.assets=menagerie`.
 # Because the rate is searched, the schedule becomes fixed: the task's adaptive one would overwrite the rate.
 # Configs are ranked by the task's success rate, since a curriculum changes the reward in iteration 188.
 trainer: isaaclab_ppo

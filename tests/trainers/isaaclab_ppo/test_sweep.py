@@ -13,7 +13,7 @@ CPU_SIZE = [
     "seeds=1",
     "tracking=false",
     "resources={cpu: 1, gpu: 0}",
-    "params.assets=offline",
+    "params.assets=menagerie",
     "params.num_envs=8",
     "params.agent.num_steps_per_env=4",
     "params.env.episode_length_s=0.2",
@@ -29,7 +29,7 @@ def test_the_reach_sweep_runs_at_cpu_size(tmp_path):
     result = json.loads(done.stdout)
 
     assert (result["state"], result["metric"], result["mode"]) == ("finished", "Metrics/success_rate", "max")
-    assert any("not comparable" in warning for warning in result["warnings"])
+    assert "changes nothing" not in done.stdout, "no run succeeds yet, which is no fault of the trainer"
     rates = {}
     for config in result["configs"]:
         (run,) = config["runs"]

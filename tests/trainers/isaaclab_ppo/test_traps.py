@@ -136,6 +136,11 @@ def test_stand_ins_are_warned_of_and_cannot_be_searched():
         make_plan(SweepInfo(configs=[params_of({}), params_of({"assets": "folder"})], iterations=9))
 
 
+def test_menageries_robots_get_a_note_and_no_warning():
+    result = advice({"assets": "menagerie"})
+    assert (result.warnings, "MuJoCo Menagerie's" in result.notes[0]) == ([], True)
+
+
 def test_what_this_machine_lacks_is_a_warning_in_check_and_an_error_in_run():
     facts = replace(REACH_FACTS, needs_fresh_process=True, lacking=(("physics", "Install isaacsim."),))
     result = advice(facts=facts)

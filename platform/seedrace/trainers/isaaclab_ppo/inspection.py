@@ -160,7 +160,7 @@ def _problem(check: Any, *arguments: Any) -> list[tuple[str, str]]:
 
 def _costly_facts(task: Task, assets: Assets | None, lacking: list[tuple[str, str]]) -> dict[str, Any]:
     task.validate()
-    if assets and assets.offline:
+    if assets and assets.generated:
         assets.require_files(task.id, task.env)
     elif assets:
         lacking = lacking + _problem(assets.require_files, task.id, task.env)

@@ -31,7 +31,8 @@ class IsaacLabPpoParams(BaseModel):
     checkpoint: str | None = Field(default=None, min_length=1)
     """A policy to start from, or to distil: a model.pt of ours, a model_N.pt of rsl_rl, or its folder."""
     assets: str = Field(default="default", min_length=1)
-    """`default` (ISAACSIM_ASSET_ROOT, else NVIDIA's servers), `offline` (stand-ins), a folder or a URL."""
+    """`default` (ISAACSIM_ASSET_ROOT, else NVIDIA's servers), `menagerie` (the real Panda and H1, with no
+    download), `offline` (stand-ins), a folder or a URL."""
     eval_episodes: PositiveInt = 256
     """Episodes per evaluation seed."""
     reuse_worker: bool = True

@@ -67,6 +67,11 @@ def _check_inputs(plan: Plan, sweep: SweepInfo, facts: Sequence[Facts]) -> None:
             "The robots are stand-ins (assets: offline). "
             "These results are not comparable with those on NVIDIA's assets."
         )
+    elif sweep.configs[0].assets == "menagerie":
+        plan.notes.append(
+            "The robots are MuJoCo Menagerie's (assets: menagerie). Their gains and colliders may differ "
+            "from NVIDIA's, so compare results only with others on the same assets."
+        )
     if any(case.needs_fresh_process for case in facts):
         plan.params["reuse_worker"] = False
         plan.notes.append("Each run gets a fresh worker, because the back end starts only once in a process.")
