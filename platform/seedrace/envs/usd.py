@@ -63,9 +63,13 @@ def _body(model: mujoco.MjModel, body: int, pose: RigidTransform, schemas: Seque
         f"float3 physics:diagonalInertia = {_tuple(model.body_inertia[body])}",
         f"quatf physics:principalAxes = {_tuple(model.body_iquat[body])}",
         *_placement(pose),
-        *(_geom(model, int(geom)) for geom in np.flatnonzero(model.geom_bodyid == body)),
+        *(_geom(model, geom) for geom in _geoms_of(model, body)),
     ]
     return _prim("Xform", model.body(body).name, lines, ["PhysicsRigidBodyAPI", "PhysicsMassAPI", *schemas])
+
+
+def _geoms_of(model: mujoco.MjModel, body: int) -> list[int]:
+    return np.flatnonzero(model.geom_bodyid == body).tolist()
 
 
 def _geom(model: mujoco.MjModel, geom: int) -> str:
@@ -106,7 +110,7 @@ def _collider_variant(model: mujoco.MjModel, option: str, colliding: Collection[
     bodies = []
     for body in range(1, model.nbody):
         if model.body(body).name not in colliding:
-            geoms = [geom for geom in np.flatnonzero(model.geom_bodyid == body) if _collides(model, geom)]
+            geoms = [geom for geom in _geoms_of(model, body) if _collides(model, geom)]
             switched_off = [_block(f'over "collider_{geom}" (active = false)') for geom in geoms]
             bodies.append(_block(f'over "{model.body(body).name}"', switched_off))
     return _block(f'"{option}"', bodies)
@@ -158,7 +162,7 @@ def _joint(model: mujoco.MjModel, robot: str, body: int, in_parent: RigidTransfo
         lines += [f"float physics:lowerLimit = {lower}", f"float physics:upperLimit = {upper}"]
     schemas = [f"PhysicsDriveAPI:{drive}"]
     follows = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj1id == index)
-    for equality in np.flatnonzero(follows):
+    for equality in np.flatnonzero(follows).tolist():
         schemas += ["NewtonMimicAPI", "MjcEqualityJointAPI"]
         lines += _mimic(model, robot, equality, unit)
     return _prim(f"Physics{kind}Joint", joint.name, lines, schemas)
