@@ -16,7 +16,7 @@ import gymnasium as gym
 import numpy as np
 
 from seedrace.trainers.grpo.collector import Start
-from seedrace.trainers.grpo.params import GrpoParams
+from seedrace.trainers.grpo.params import NOISE_FROM_SCRATCH, GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext
 
@@ -52,7 +52,7 @@ def main() -> int:
                 )
                 collector = stack.enter_context(closing(GrpoTrainer(params, run))).collector
                 began = time.process_time()
-                (episode,) = collector.play([Start(seed)], params.noise, np.random.default_rng(seed))
+                (episode,) = collector.play([Start(seed)], NOISE_FROM_SCRATCH, np.random.default_rng(seed))
                 times.append(time.process_time() - began)
             played.append((episode.actions.tolist(), episode.outcome, episode.outcome.digest))
         assert played[0] == played[1], "drawing on demand played another episode"

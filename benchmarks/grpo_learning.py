@@ -18,7 +18,9 @@ from seedrace.trainers.grpo.params import GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext
 
-SWEEP = Path(__file__).parents[1] / "tune_configs" / "grpo_stack_blocks.yaml"
+SWEEP = Path(__file__).parents[1] / "tune_configs" / "grpo_stack_blocks_camera.yaml"
+FRESH_SEEDS = [301, 302, 303]
+"""No example's params, and no default, were chosen on these. Tune on others."""
 SUCCESS = ("bc/success", "eval/success")
 
 
@@ -39,6 +41,7 @@ def train(params: GrpoParams, iterations: int, seed: int) -> dict[str, float]:
         "bc/success": reports[0]["bc/success"],
         "eval/success": curve[-1],
         "fresh": fresh,
+        "noise": reports[0]["train/noise"],
         "mean of curve": statistics.mean(curve),
         "million steps": reports[-1]["train/env_steps"] / 1e6,
         "CPU minutes": minutes,
@@ -52,7 +55,7 @@ def show(label: str, figures: dict[str, float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, default=SWEEP)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=FRESH_SEEDS)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in seedrace run")
     arguments = parser.parse_args()
     torch.set_num_threads(1)

@@ -52,7 +52,7 @@ def main() -> int:
             played = []
             for cpus, trainer in trainers.items():
                 began = time.perf_counter()
-                episodes = trainer.collector.play(starts, params.noise, np.random.default_rng(0))
+                episodes = trainer.collector.play(starts, trainer.noise, np.random.default_rng(0))
                 seconds[cpus].append(time.perf_counter() - began)
                 played.append([(episode.outcome, episode.outcome.digest) for episode in episodes])
             assert played[0] == played[1], "two processes played other episodes than one"

@@ -22,7 +22,7 @@ from seedrace.envs.stacking import arm, scene
 from seedrace.envs.stacking.env import StackTwoBlocksEnv
 from seedrace.envs.stacking.task import StackTwoBlocks
 from seedrace.trainers.grpo.collector import Collector, Episode, Start
-from seedrace.trainers.grpo.params import GrpoParams
+from seedrace.trainers.grpo.params import NOISE_FROM_SCRATCH, GrpoParams
 from seedrace.trainers.grpo.trainer import GrpoTrainer
 from seedrace.trainers.interface import RunContext
 
@@ -37,7 +37,7 @@ def collector(trainer: GrpoTrainer, threads: int) -> Callable[[], list[Episode]]
 
     def collect() -> list[Episode]:
         torch.set_num_threads(threads)  # As in a run with that many CPUs.
-        return player.play(starts, params.noise, np.random.default_rng(0))
+        return player.play(starts, NOISE_FROM_SCRATCH, np.random.default_rng(0))
 
     return collect
 

@@ -43,9 +43,8 @@ def milliseconds(device: torch.device, small: bool, frozen: bool, keeps_features
     policy = policy_for(small).to(device)
     policy.freeze(frozen)
     clipping = {"clip_low": 0.2, "clip_high": 0.28, "max_grad_norm": 1.0, "target_kl": None}
-    params: Any = SimpleNamespace(
-        noise=0.2, learning_rate=2e-6, kl_coef=0.02, epochs=2, minibatch_size=size, **clipping
-    )
+    params: Any = SimpleNamespace(fixed_rate=2e-6, kl_coef=0.02, epochs=2, minibatch_size=size, **clipping)
+    noise = np.full(ACTIONS, 0.2, np.float32)
     learner = Learner(policy, params)
     seen = {
         name: rng.integers(256, size=part.shape).astype(part.dtype)
@@ -55,14 +54,14 @@ def milliseconds(device: torch.device, small: bool, frozen: bool, keeps_features
         features = policy.encode(samples.upload_parts(seen, device))
         means, *maps = samples.download([policy.mean(features)[:, :EXECUTE], *features.values()])
     kept = dict(zip(seen, maps, strict=True)) if keeps_features else seen
-    sampled = means + params.noise * rng.standard_normal(means.shape, "f")
+    sampled = means + noise * rng.standard_normal(means.shape, "f")
     episodes = [
         Decisions(samples.by_reference(kept), means, sampled, np.ones((size, EXECUTE), bool))
     ] * MINIBATCHES
     # The first update warms up. Each ends by reading its statistics, which waits for the GPU.
     for _ in range(2):
         began = time.perf_counter()
-        learner.update(episodes, rng.standard_normal(MINIBATCHES), params.learning_rate, rng)
+        learner.update(episodes, rng.standard_normal(MINIBATCHES), noise, params.fixed_rate, rng)
     return 1000 * (time.perf_counter() - began) / (params.epochs * MINIBATCHES)
 
 

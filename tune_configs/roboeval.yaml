@@ -9,7 +9,8 @@
 # Drawing needs EGL or OSMesa. seedrace tests this example on a stand-in with RoboEval's interface.
 #
 # As it stands, it trains a new policy, which shows that everything works but is unlikely ever to stack.
-# To fine-tune a LeRobot ACT, replace `policy` and `chunk` with `checkpoint: FOLDER`, and search rates near 2e-6.
+# To fine-tune a LeRobot ACT, replace `policy` and `chunk` with `checkpoint: FOLDER`, and remove `search`:
+# the run then finds its own learning rate and noise.
 trainer: grpo
 iterations: 20
 metric: eval/return

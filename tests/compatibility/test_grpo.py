@@ -86,3 +86,17 @@ def test_the_act_resumes_from_the_snapshots_in_its_bank(tmp_path):
     assert actions.tolist() == pytest.approx([0.080522, -0.658516, -0.652227], abs=1e-5)
     report = trainer.step()
     assert (report["train/branch_groups"], report["train/env_steps"]) == (0.5, 56)
+
+
+@pytest.mark.slow
+def test_a_sweep_that_fine_tuned_keeps_the_noise_and_the_rate_that_were_the_defaults(tmp_path, local):
+    folder = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
+    stored = json.loads((folder / "sweep.json").read_text())
+    stored["sweep"]["params"]["checkpoint"] = str(FOLDER / "export")
+    (folder / "sweep.json").write_text(json.dumps(stored))
+    overrides = [f"params.checkpoint={FOLDER / 'export'}", "tracking=false"]
+    for _ in range(2):  # The second run finds a folder of the newest format.
+        result = seedrace.run(FOLDER / "grpo.yaml", folder, overrides=overrides, progress=False)
+    last = result.curves_table().iloc[-1]
+    assert last["iteration"] == 8
+    assert (last["train/noise"], last["train/learning_rate"]) == pytest.approx((0.2, 1e-3))

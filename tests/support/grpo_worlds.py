@@ -159,3 +159,22 @@ def record(env, episodes=3, steps=4):
             actions.append(np.float32(-env.x * [1, 0.01]))
             seen.append(env.step(actions[-1])[0])
         yield seen[:-1], actions
+
+
+class Aim(gym.Env):
+    """One shot at a target from -1 to 1. An action of `unit` lands at 1, and only a hit is rewarded."""
+
+    observation_space = Box(-1, 1, (1,))
+    action_space = Box(-np.inf, np.inf, (1,))
+
+    def __init__(self, unit, tolerance):
+        self.unit, self.tolerance = unit, tolerance
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.target = self.np_random.uniform(-1, 1, 1).astype("f")
+        return self.target, {}
+
+    def step(self, action):
+        hit = bool(abs(action[0] / self.unit - self.target[0]) < self.tolerance)
+        return self.target, float(hit), True, False, {"success": hit}

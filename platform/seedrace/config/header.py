@@ -36,5 +36,7 @@ class Header(BaseModel):
     commit: str | None = None
     states_words: bool = True
     """False for a sweep that began before a command's paths and switches had to be stated."""
+    kept_defaults: dict[str, Any] = {}
+    """Params that its file left to defaults which have changed since. `sweep.params` has them too."""
     salt: str = SALT
     """Of the sweep's masks. It must not leave the folder. See `config.secrets`."""

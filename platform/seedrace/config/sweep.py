@@ -313,6 +313,11 @@ class Sweep(Section):
         copy._guesses = True
         return copy
 
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """A copy whose `params` have `defaults` for the keys that it neither sets nor searches."""
+        unset = {key: value for key, value in defaults.items() if key not in [*self.params, *self.searched]}
+        return self.model_copy(update={"params": self.params | unset})
+
     @property
     def space(self) -> Space:
         return parse_space(self.search, self.params)

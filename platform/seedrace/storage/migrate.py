@@ -11,9 +11,11 @@ from typing import Any
 
 from seedrace.config.header import Header
 from seedrace.config.secrets import lift
+from seedrace.config.sweep import Sweep
 from seedrace.race.events import Event, Look, Risks
 
 _FORMAT_2_LOOKS = (3, 5, 8, 12, 20, 32, 50, 80, 125, 200, 320, 500, 800)
+_GRPO_DEFAULTS = {"noise": 0.2, "learning_rate": 1e-3}
 _WRITTEN = re.compile(
     r"(?i)(^|[-_.])(out(put)?|log|save|result|run|work|exp|tensorboard|tb)s?[-_.]?(dir|folder|path|file|root|to)?$"
 )
@@ -21,10 +23,13 @@ _TAKES_A_FOLDER = re.compile(r"(?i)(dir|directory|folder|path|root|data|dataset)
 
 
 def header(stored: dict[str, Any]) -> Header:
-    """A sweep that began before format 3 keeps its scores and its reading of a command's words."""
+    """A sweep that began before format 3 keeps its scores, its defaults and its reading of a command."""
     if stored["format"] < 3:
         stored = stored | {"scores_by_count": True, "states_words": False}
     upgraded = Header.model_validate(stored)
+    if stored["format"] < 3:
+        upgraded.kept_defaults |= _changed_defaults(upgraded.sweep)
+        upgraded.sweep = upgraded.sweep.with_defaults(upgraded.kept_defaults)
     if not upgraded.states_words:
         upgraded.sweep = upgraded.sweep.guessing()
         # Those releases stored the secrets that only their names give away.
@@ -32,6 +37,14 @@ def header(stored: dict[str, Any]) -> Header:
         upgraded.configs = masked["params"]
         upgraded.arguments = upgraded.sweep.secrets.conceal(upgraded.arguments)
     return upgraded
+
+
+def _changed_defaults(sweep: Sweep) -> dict[str, Any]:
+    """Before format 3, GRPO fine-tuned with the noise and the rate that it trains a new policy with."""
+    given = {*sweep.params, *sweep.searched}
+    if sweep.trainer != "grpo" or not given & {"checkpoint", "cloning", "cloning.demonstrations"}:
+        return {}
+    return {key: value for key, value in _GRPO_DEFAULTS.items() if key not in given}
 
 
 def was_an_input(before: str, word: str, path: Path, cwd: Path | None) -> bool:

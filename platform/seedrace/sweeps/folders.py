@@ -57,8 +57,10 @@ def store_for(out: str | os.PathLike[str] | None, sweep: Sweep) -> Store:
 
 
 def as_it_began(file: SweepFile, store: Store) -> SweepFile:
-    """A command that an earlier release began in `store` is read as that release read it."""
+    """A sweep that an earlier release began in `store` is read as that release read it."""
     header = find_header(store)
+    if header and header.kept_defaults and header.sweep.trainer == file.sweep.trainer:
+        file = replace(file, sweep=file.sweep.with_defaults(header.kept_defaults))
     if header and header.sweep.guesses and only_secrets_differ(header.sweep.command, file.sweep.command):
         return replace(file, sweep=file.sweep.guessing())
     return file

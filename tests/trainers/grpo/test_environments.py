@@ -121,12 +121,16 @@ def test_a_normaliser_that_is_frozen_is_fine():
 def test_noise_follows_a_list_or_each_actions_spread(tmp_path):
     seen, actions = map(np.array, zip(*record(Walk(), episodes=50), strict=True))
     np.savez(tmp_path / "shown.npz", observations=seen, actions=actions)
-    cloned = {"action_scale": "spread", "cloning": {"demonstrations": "shown.npz", "updates": 1}}
+    cloned = {
+        "noise": 0.2,
+        "action_scale": "spread",
+        "cloning": {"demonstrations": "shown.npz", "updates": 1},
+    }
     for change, expected in (({"noise": [0.1, 5]}, [0.1, 5]), (cloned, 0.2 * actions.std(axis=(0, 1)))):
         params = walk("Unbounded") | change
         assert plan(params, base=tmp_path).warnings == []
         (trainer := make_trainer(tmp_path, params)).step()
-        first = trainer.collector.play([Start(1)] * 128, trainer.params.noise, np.random.default_rng(0))
+        first = trainer.collector.play([Start(1)] * 128, trainer.noise, np.random.default_rng(0))
         assert np.std([episode.actions[0] for episode in first], axis=0) == pytest.approx(expected, rel=0.2)
 
 

@@ -92,8 +92,9 @@ def test_steps_that_were_not_executed_do_not_train(tmp_path):
         episodes = trainer.collector.play([Start(1), Start(1)], 0.2, np.random.default_rng(0))
         assert episodes[0].decisions.mask.tolist() == [[True] * 5, [True] * 3 + [False] * 2]
         tamper(episodes[0].decisions.sampled)
+        decisions = [episode.decisions for episode in episodes]
         trainer.learner.update(
-            [episode.decisions for episode in episodes], np.array([1.0, -1.0]), 1e-2, np.random.default_rng(0)
+            decisions, np.array([1.0, -1.0]), trainer.noise, 1e-2, np.random.default_rng(0)
         )
         return torch.cat([weight.ravel() for weight in trainer.policy.parameters()])
 

@@ -33,8 +33,7 @@ def build_policy(params: GrpoParams, batch: Batch, seed: int, base: Path, stored
     # A checkpoint that is not here may be LeRobot's, which brings its own chunk.
     if policy.execute > policy.chunk and (stored or not params.checkpoint):
         raise ParamError("execute", f"{params.execute} is more than the chunk of {policy.chunk}.")
-    pretrained = bool(params.checkpoint or params.cloning.demonstrations)
-    policy.freeze(pretrained if params.freeze_encoder is None else params.freeze_encoder)
+    policy.freeze(params.fine_tunes if params.freeze_encoder is None else params.freeze_encoder)
     return policy.eval()
 
 

@@ -75,7 +75,7 @@ class Collector:
     def play(
         self,
         starts: Sequence[Start],
-        noise: float | Sequence[float] = 0.0,
+        noise: float | np.ndarray = 0.0,
         rng: np.random.Generator | None = None,
         snapshots: bool = False,
     ) -> list[Episode]:

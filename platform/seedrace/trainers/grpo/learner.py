@@ -5,7 +5,7 @@ It imports only torch and numpy, so that it can be benchmarked on a machine that
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 STATISTICS = ("train/policy_loss", "train/kl", "train/clip_fraction", "train/ratio", "train/update_kl")
 UPDATE_KL = STATISTICS.index("train/update_kl")
 IMAGE_ROWS = 128
+MOVED_ROWS = 256
+"""Enough decisions to measure how far an update went."""
 
 
 def rows_at_once(policy: Policy, params: "GrpoParams") -> int | None:
@@ -69,8 +71,7 @@ class Learner:
         frozen += [buffer for module in policy.frozen_modules() for buffer in module.buffers()]
         self._shared = {id(tensor): tensor for tensor in frozen}
         self.reference = copy.deepcopy(policy, dict(self._shared)).requires_grad_(False)
-        self.optimiser = torch.optim.Adam(self.weights, params.learning_rate, fused=True)
-        self._noise = torch.tensor(params.noise, device=policy.device)
+        self.optimiser = torch.optim.Adam(self.weights, fused=True)
         self._rows = rows_at_once(policy, params)
 
     def reference_state(self) -> dict[str, Tensor]:
@@ -84,13 +85,22 @@ class Learner:
         self.reference.load_state_dict({name: state[name] for name in self.reference_state()}, strict=False)
 
     def update(
-        self, episodes: Sequence[Decisions], advantages: np.ndarray, rate: float, rng: np.random.Generator
+        self,
+        episodes: Sequence[Decisions],
+        advantages: np.ndarray,
+        noise: np.ndarray,
+        rate: float,
+        rng: np.random.Generator,
     ) -> dict[str, float]:
-        """Means over the executed steps of all ranks. Empty if no rank had any."""
+        """Means over the executed steps of all ranks. Empty if no rank had any.
+
+        `noise` [action] is what the episodes were played with.
+        """
         params, lengths = self.params, [len(episode.mask) for episode in episodes]
         if not (minibatches := self._minibatches(sum(lengths))):
             return {}
         self.optimiser.param_groups[0]["lr"] = rate
+        deviation = samples.upload(noise, self.policy.device)
         observations, columns = (
             self._samples(episodes, np.repeat(advantages, lengths)) if episodes else ({}, [])
         )
@@ -98,7 +108,7 @@ class Learner:
         orders = (rng.permutation(sum(lengths)) for _ in range(params.epochs))
         gradient_steps = 0
         for chosen in (part for order in orders for part in np.array_split(order, minibatches)):
-            measured = self._find_gradients(observations, columns, chosen)
+            measured = self._find_gradients(observations, columns, chosen, deviation)
             totals += measured
             # All ranks see the same mean, so they stop together. Reading it waits for the GPU.
             if params.target_kl and gradient_steps and measured[UPDATE_KL] / measured[-1] > params.target_kl:
@@ -107,7 +117,19 @@ class Learner:
             gradient_steps += 1
         *sums, steps = totals.tolist()
         means = {name: total / steps for name, total in zip(STATISTICS, sums, strict=True)}
+        if params.fixed_rate is None:
+            means["train/moved_kl"] = self._moved(observations, columns, sum(lengths), deviation)
         return means | {"train/gradient_steps": gradient_steps}
+
+    @torch.no_grad()
+    def _moved(self, observations: Parts, columns: list[np.ndarray], count: int, noise: Tensor) -> float:
+        """The KL divergence of the updated policy from the one that played, on evenly spaced decisions."""
+        totals = torch.zeros(2, device=self.policy.device)
+        chosen = np.arange(0, count, max(count // MOVED_ROWS, 1))
+        for mask, steps in self._objectives(observations, columns, chosen, noise):
+            totals += torch.stack([steps[..., UPDATE_KL].where(mask, 0).sum(), mask.sum()])
+        average([totals])
+        return (totals[0] / totals[1]).item()
 
     def _minibatches(self, decisions: int) -> int:
         """The same on every rank, and few enough that each has a decision on some rank."""
@@ -128,7 +150,19 @@ class Learner:
     def _means(self, policy: Policy, observations: Parts) -> Tensor:
         return policy.mean(samples.upload_parts(observations, policy.device))[:, : policy.execute]
 
-    def _find_gradients(self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray) -> Tensor:
+    def _objectives(
+        self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray, noise: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """The mask and the `objective` of the `chosen` decisions, one pass through the policy at a time."""
+        for rows in (chosen[piece] for piece in samples.slices(len(chosen), self._rows)):
+            mask, *targets = (samples.upload(column[rows], self.policy.device) for column in columns)
+            old_mean, reference_mean, sampled, advantage = targets
+            mean = self._means(self.policy, samples.take(observations, rows))
+            yield mask, objective(mean, old_mean, reference_mean, sampled, advantage, noise, self.params)
+
+    def _find_gradients(
+        self, observations: Parts, columns: list[np.ndarray], chosen: np.ndarray, noise: Tensor
+    ) -> Tensor:
         """For one minibatch. Returns the sums of `STATISTICS` and the step count, averaged over ranks."""
         policy = self.policy
         # Zeros, not None: ranks must agree on which gradients exist.
@@ -136,11 +170,7 @@ class Learner:
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = gradient
         totals = torch.zeros(len(STATISTICS) + 1, device=policy.device)
-        for rows in (chosen[piece] for piece in samples.slices(len(chosen), self._rows)):
-            mask, *targets = (samples.upload(column[rows], policy.device) for column in columns)
-            old_mean, reference_mean, sampled, advantage = targets
-            mean = self._means(policy, samples.take(observations, rows))
-            steps = objective(mean, old_mean, reference_mean, sampled, advantage, self._noise, self.params)
+        for mask, steps in self._objectives(observations, columns, chosen, noise):
             # Indexing by the mask would wait for the GPU.
             sums = steps.where(mask[..., None], 0).sum(dim=(0, 1))
             (sums[0] + self.params.kl_coef * sums[1]).backward()

@@ -21,6 +21,8 @@ from seedrace.trainers.grpo.seeding import EVALUATION_SET_SIZE
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Advantage = Literal["group_std", "group_mean", "batch_std"]
+NOISE_FROM_SCRATCH = 0.2
+RATE_FROM_SCRATCH = 1e-3
 
 
 class _Closed(BaseModel):
@@ -117,8 +119,8 @@ class GrpoParams(_Closed):
     """Start states in an iteration, on each worker."""
     group_size: Annotated[int, Field(ge=2)] = 8
     """Episodes from each start state."""
-    noise: PositiveFloat | list[PositiveFloat] = 0.2
-    """The standard deviation of exploration in scaled actions: one for all, or one for each."""
+    noise: PositiveFloat | list[PositiveFloat] | None = None
+    """Exploration's deviation in scaled actions, for all or each. Unset: 0.2, or measured to fine-tune."""
     dynamic_sampling: bool = False
     """Train only on groups with both successes and failures."""
     oversample: Annotated[float, Field(ge=1)] = 1.5
@@ -126,10 +128,10 @@ class GrpoParams(_Closed):
     bank: Bank = Bank()
     """Branching from earlier failures."""
 
-    learning_rate: PositiveFloat = 1e-3
-    """Adam's."""
-    schedule: Literal["constant", "linear"] = "constant"
-    """`linear` lowers the learning rate to 0 over the run."""
+    learning_rate: PositiveFloat | None = None
+    """Adam's. Unset: 0.001, or adaptive to fine-tune."""
+    schedule: Literal["constant", "linear"] | None = None
+    """`linear` lowers the learning rate to 0 over the run. Unset: `constant`, unless the rate adapts."""
     epochs: PositiveInt = 2
     """Passes over an iteration's episodes."""
     minibatches: PositiveInt = 4
@@ -175,6 +177,24 @@ class GrpoParams(_Closed):
     @property
     def executed(self) -> int:
         return self.execute or math.ceil(self.chunk / 2)
+
+    @property
+    def fine_tunes(self) -> bool:
+        return bool(self.checkpoint or self.cloning.demonstrations)
+
+    @property
+    def fixed_noise(self) -> float | list[float] | None:
+        """None where the run measures its own."""
+        return self.noise or (None if self.fine_tunes else NOISE_FROM_SCRATCH)
+
+    @property
+    def fixed_rate(self) -> float | None:
+        """None where the run adapts its own."""
+        return self.learning_rate or (None if self.fine_tunes else RATE_FROM_SCRATCH)
+
+    @property
+    def lowers_rate(self) -> bool:
+        return self.schedule == "linear" if self.schedule else self.fixed_rate is None
 
     @property
     def starts(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from seedrace.envs.batch import Batch, replay
 from seedrace.envs.gym_batch import GymBatch
 from seedrace.errors import ParamError
-from seedrace.trainers.grpo import demonstrations, memory, saving, warnings
+from seedrace.trainers.grpo import demonstrations, fine_tuning, memory, saving, warnings
 from seedrace.trainers.grpo.building import build_policy
 from seedrace.trainers.grpo.lerobot.policy import LeRobotPolicy
 from seedrace.trainers.grpo.networks import BUILT_IN
@@ -50,7 +50,7 @@ def check(params: GrpoParams) -> None:
         raise ParamError(
             "cloning", "Say what to clone: set cloning.demonstrations to `expert`, a file or a dataset."
         )
-    if params.action_scale == "spread" and not (params.cloning.demonstrations or params.checkpoint):
+    if params.action_scale == "spread" and not params.fine_tunes:
         raise ParamError(
             "action_scale", "The spread is that of the demonstrations. Set cloning.demonstrations."
         )
@@ -75,6 +75,7 @@ def plan(sweep: SweepInfo) -> Plan:
     for params in sweep.configs:
         check(params)
         result.warnings += _of_params(params, sweep)
+        result.notes += fine_tuning.notes(params)
         cases.setdefault(repr(params.model_dump(include=_COSTLY)), []).append(params)
     for configs in cases.values():
         with closing(task_of(configs[0]).build(sweep.base)) as batch:
@@ -85,7 +86,7 @@ def plan(sweep: SweepInfo) -> Plan:
 
 def _of_params(params: GrpoParams, sweep: SweepInfo) -> list[str]:
     found = []
-    if task_of(params).is_stacking and not (params.checkpoint or params.cloning.demonstrations):
+    if task_of(params).is_stacking and not params.fine_tunes:
         found.append(f"Noise alone will not solve {STACKING}. Set cloning.demonstrations to `expert`.")
     if params.bank.share and not round(params.bank.share * params.starts):
         found.append(f"bank.share of {params.starts} groups rounds to none, so the bank is never used.")

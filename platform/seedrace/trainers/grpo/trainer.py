@@ -12,7 +12,7 @@ import torch
 from seedrace.envs.batch import Parts
 from seedrace.errors import Diverged
 from seedrace.trainers import checkpoint, parallel
-from seedrace.trainers.grpo import demonstrations, evaluation, plan, samples, saving, warnings
+from seedrace.trainers.grpo import demonstrations, evaluation, fine_tuning, plan, samples, saving, warnings
 from seedrace.trainers.grpo.bank import BranchBank
 from seedrace.trainers.grpo.building import build_policy
 from seedrace.trainers.grpo.cloning import clone_once
@@ -52,6 +52,10 @@ class GrpoTrainer:
             run.folder / "rollouts", params.rollouts, self.task, run.rank, run.world_size
         )
         self.iteration = self.updates = self.env_steps = 0
+        self.noise = np.full(len(self.batch.action_low), params.fixed_noise or np.nan, np.float32)
+        """[action]. Where the params fix none, it is measured before the first iteration."""
+        self.rate = params.fixed_rate or fine_tuning.LOWEST_RATE
+        """Before the schedule lowers it."""
 
     def _build(self, stored: Path | None) -> None:
         """The policy, of the same kind as the `stored` one, and all that holds it."""
@@ -66,6 +70,8 @@ class GrpoTrainer:
         params = self.params
         metrics = {} if self.iteration else self._prepare()
         self._require_finite()
+        if np.isnan(self.noise).any():
+            self._measure_noise()
         self.iteration += 1
         # Made afresh each iteration, so that a checkpoint needs no generator state.
         rng = np.random.default_rng([self.run.seed, self.run.rank, self.iteration])
@@ -107,6 +113,11 @@ class GrpoTrainer:
         self.learner.set_reference({})
         return self._evaluate("bc" if shown else "start", 0)
 
+    def _measure_noise(self) -> None:
+        self.run.status("measuring how much noise the policy bears")
+        episodes = self.params.groups * self.params.group_size
+        self.noise = fine_tuning.find_noise(self.collector, episodes, self.run.seed)
+
     def _demonstrations(self) -> list[demonstrations.Demonstration]:
         source, episodes = self.params.cloning.demonstrations, self.params.cloning.episodes
         if not source:
@@ -123,7 +134,7 @@ class GrpoTrainer:
         """What the untrained policy sees."""
         rng = np.random.default_rng(self.run.seed)
         seeds = training_seeds(rng, self.params.groups * self.params.group_size)
-        episodes = self.collector.play(list(map(Start, seeds)), self.params.noise, rng)
+        episodes = self.collector.play(list(map(Start, seeds)), self.noise, rng)
         return [episode.decisions.observations for episode in episodes]
 
     def _collect(self, rng: np.random.Generator) -> Groups:
@@ -132,7 +143,7 @@ class GrpoTrainer:
         starts += map(Start, training_seeds(rng, params.starts - len(starts)))
         # Shuffled, since dynamic sampling keeps the first that qualify.
         members = [starts[index] for index in rng.permutation(len(starts)) for _ in range(size)]
-        episodes = self.collector.play(members, params.noise, rng, snapshots=params.bank.share > 0)
+        episodes = self.collector.play(members, self.noise, rng, snapshots=params.bank.share > 0)
         self._warn(warnings.of_episodes(params, episodes))
         if self.iteration == 1:
             self._warn(warnings.of_replays(params, self.batch, episodes[size - 1 :: size]))
@@ -154,12 +165,15 @@ class GrpoTrainer:
         params = self.params
         rewards = np.array([rewards_of(outcomes_of(group)) for group in groups])
         weights = advantages(rewards, params.advantage).ravel() if groups else rewards
-        left = max(1 - (self.iteration - 1) / self.run.iterations, 0) if params.schedule == "linear" else 1
+        left = max(1 - (self.iteration - 1) / self.run.iterations, 0) if params.lowers_rate else 1
         decisions = [episode.decisions for group in groups for episode in group]
-        rate = params.learning_rate * left
-        statistics = self.learner.update(decisions, weights, rate, rng)
+        rate = self.rate * left
+        statistics = self.learner.update(decisions, weights, self.noise, rate, rng)
         self.updates += bool(statistics)
-        return statistics | {"train/learning_rate": rate}
+        if statistics and params.fixed_rate is None and left:
+            wanted = fine_tuning.wanted_kl(params) * left**2
+            self.rate = fine_tuning.next_rate(self.rate, statistics["train/moved_kl"], wanted)
+        return statistics | {"train/learning_rate": rate, "train/noise": float(self.noise.mean())}
 
     def _describe(self, groups: Groups, live: int, seconds: float) -> dict[str, float]:
         shared = evaluation.describe(groups, live, len(self.bank.starts), self.policy.device)
@@ -205,6 +219,7 @@ class GrpoTrainer:
             "reference": self.learner.reference_state(),
             "optimiser": saving.optimiser_tensors(self.learner.optimiser),
             "bank": self.bank.state_dict(),
+            "pace": {"noise": self.noise, "rate": np.array(self.rate)},
         }
         checkpoint.write_file(folder / saving.TRAINING_FILE, state, "grpo")
 
@@ -220,6 +235,11 @@ class GrpoTrainer:
         saving.load_optimiser(self.learner.optimiser, stored.get("optimiser", {}))
         bank = {name: tensor.numpy() for name, tensor in stored["bank"].items()}
         self.bank.load_state_dict(bank, self.batch.max_steps)
+        # Params win over the checkpoint. Earlier releases stored neither value.
+        if "pace" in stored and self.params.fixed_noise is None:
+            self.noise = stored["pace"]["noise"].numpy()
+        if "pace" in stored and self.params.fixed_rate is None:
+            self.rate = stored["pace"]["rate"].item()
 
     def close(self) -> None:
         self.batch.close()

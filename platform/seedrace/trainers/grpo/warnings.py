@@ -24,9 +24,9 @@ def of_setup(params: GrpoParams, batch: Batch, policy: Policy) -> Iterator[str]:
             "episodes of a group, so scores can change with no learning. Remove it: GRPO standardises "
             "advantages and observations itself."
         )
-    lerobot = isinstance(policy, LeRobotPolicy)
+    scaled_by_spread = isinstance(policy, LeRobotPolicy) or params.action_scale == "spread"
     unbounded = np.flatnonzero(~bounded(batch.action_low, batch.action_high))
-    if len(unbounded) and not (lerobot or params.action_scale == "spread" or isinstance(params.noise, list)):
+    if len(unbounded) and isinstance(params.fixed_noise, float) and not scaled_by_spread:
         yield (
             f"In {params.env}, these actions have no bounds: {', '.join(map(str, unbounded))}. For them "
             "`noise` is in the environment's own units. Bound them, give `noise` a value for each action, "
