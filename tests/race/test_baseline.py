@@ -3,10 +3,12 @@ import random
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import seedrace
 from seedrace.race.gain import measure
 from seedrace.report.html import render_html
+from seedrace.report.terminal import ranking_table
 from seedrace.sweeps.extension import extension
 from tests.support.raced import drive, race
 
@@ -56,7 +58,12 @@ def test_a_leader_that_is_not_shown_to_be_better_is_not_recommended():
     result, state = race(lucky, search={"x": {"grid": [1]}}, baseline={"x": 0})
     assert result.explanation[0].startswith("Keep your baseline: c01 is not shown to be better")
     assert result.explanation[1].startswith("On the earlier seeds c01 (x=1) won")
-    assert "<dt>x</dt><dd>0</dd>" in render_html(result, state)
+    page, console = render_html(result, state), Console(width=120)
+    assert "<dt>x</dt><dd>0</dd>" in page
+    with console.capture() as table:
+        console.print(ranking_table(result, result.configs))
+    assert result.evidence.rivals[0].beaten, "on the earlier seeds"
+    assert "beaten" not in table.get() and ">beaten" not in page
 
 
 def test_a_baseline_in_the_grid_is_that_config_and_may_lead():

@@ -90,6 +90,8 @@ def _standing(ranking: Ranking, config: ConfigResult) -> str:
         return "dropped by a person"
     if config.state == "cut":
         return f"dropped at {config.cut_at}" if config.cut_at else "dropped"
+    if config.finalist and config.id == ranking.baseline_id:
+        return ""  # It is judged by the leader's gain, which other seeds measure.
     if config.finalist:
         beaten = any(rival.beaten for rival in ranking.evidence.rivals if rival.id == config.id)
         return "finalist, beaten" if beaten else "finalist"

@@ -95,7 +95,7 @@ def about_identical_seeds(repeated: Sequence[str], bounded: Sequence[str], fix: 
 def _at_worst(evidence: Evidence) -> str:
     if evidence.most_behind is None or evidence.most_behind <= 0:
         return ""
-    return f": at worst it is {number(evidence.most_behind, 3)} behind"
+    return f": at worst it is {number(evidence.most_behind, 3)} behind another finalist"
 
 
 def _what_more_seeds_do(leader: ConfigResult, evidence: Evidence) -> list[str]:

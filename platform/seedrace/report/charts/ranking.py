@@ -112,6 +112,8 @@ def _standing(result: Result, config: ConfigResult, rival: Rival | None) -> str:
         return "dropped" if config.state == "cut" else "out"
     if config.id == result.leader:
         return "leader" if result.verdict == "undecided" else result.verdict
+    if config.id == result.baseline_id:
+        return "baseline"
     if rival:
         return "beaten" if rival.beaten else "unbeaten"
     if config.state == "running":
