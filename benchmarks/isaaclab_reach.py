@@ -19,8 +19,8 @@ from seedrace.trainers.interface import RunContext
 from seedrace.trainers.isaaclab_ppo.trainer import IsaacLabPpoTrainer
 
 SWEEP = Path(__file__).parents[1] / "tune_configs" / "isaaclab_reach_franka_cpu.yaml"
-FRESH_SEEDS = [11, 12, 13]
-"""The settings were chosen on seed 100."""
+FRESH_SEEDS = [21, 22, 23]
+"""The settings were chosen on other seeds."""
 TARGET_RATIO = 0.5
 TARGET_MINUTES = 30
 ONE_GOAL = [
@@ -70,7 +70,7 @@ def measure(seed: int, arguments: argparse.Namespace, folder: Path) -> tuple[flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=FRESH_SEEDS)
-    parser.add_argument("--iterations", type=int, default=220)
+    parser.add_argument("--iterations", type=int, default=load_sweep(SWEEP).sweep.iterations)
     parser.add_argument("--rate", type=float, default=1e-3)
     parser.add_argument("--also-at", type=int, nargs="+", default=[], metavar="ITERATION")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in seedrace run")

@@ -6,7 +6,9 @@ params:
   task: Isaac-Reach-Franka
   assets: menagerie
   num_envs: 128
-  env.rewards.action_magnitude.weight: 0    # early on, this penalty outweighs getting closer to the goal
+  env.rewards:
+    action_magnitude.weight: 0                  # early on, this penalty outweighs getting closer to the goal
+    end_effector_position_tracking.weight: -0.6 # at the task's -0.2, a short run mostly learns to turn the hand
   agent:
     num_steps_per_env: 12
     actor: {obs_normalization: true, distribution_cfg.init_std: 0.5}
