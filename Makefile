@@ -48,8 +48,9 @@ pins: | $(UV)  ## The versions that resolve together with Isaac Lab
 	$(INSTALL) --editable '.[isaac,warp,humanoid,video,postgres,dev]'
 	@touch $@ .venv/.base
 
+# --seed gives it a pip, so that `pip install` adds to this environment once it is activated.
 .venv/pyvenv.cfg: | $(UV)
-	$(UV) venv --quiet .venv
+	$(UV) venv --quiet --seed .venv
 
 # pyenv obeys .python-version here even if it lacks that version, so the bootstrap runs from outside.
 # Debian's Python has pip but no venv, and some others have venv but no pip.

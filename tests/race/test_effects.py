@@ -95,3 +95,9 @@ def test_a_param_that_changes_nothing_is_pointed_out():
     result, _ = race(lambda params, seed, share: params["lr"] * share + seed, search=search)
     assert [(each.param, each.inert) for each in result.effects] == [("lr", False), ("typo", True)]
     assert "typo changes nothing at all" in " ".join(sentences(result.effects))
+
+
+def test_nothing_is_said_of_a_key_that_never_varied():
+    points = [{"fixed": 1, "x": x} for x in range(4)]
+    assert list(found(points, lambda point: point["x"])) == ["x"]
+    assert found(points[:1], lambda point: 0) == {}

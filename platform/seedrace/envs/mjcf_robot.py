@@ -194,6 +194,8 @@ class MjcfRobot:
     def scene(self) -> mujoco.MjModel:
         scene = copy.copy(self.model)
         simplify_drawing(scene)
+        if not scene.nlight:  # MuJoCo's headlight alone leaves a robot nearly black.
+            scene.vis.headlight.ambient[:], scene.vis.headlight.diffuse[:] = 0.4, 0.7
         return scene
 
     def describe(self) -> dict[str, Any]:

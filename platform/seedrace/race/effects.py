@@ -86,11 +86,11 @@ def race_effects(
 def effects(
     observations: Sequence[Observation], listed: Collection[str] | None = None, *, adaptive: bool = False
 ) -> list[Effect]:
-    """One for each key. `listed` are those searched over a list; by default, those with few values.
+    """For each key that varies. `listed` are those searched over a list; by default, any with few values.
 
     `adaptive` says that configs may have been chosen by the scores of earlier ones.
     """
-    keys = features([each.params for each in observations])
+    keys = [key for key in features([each.params for each in observations]) if np.ptp(key.level)]
     rows, scores = _rows(observations, keys)
     columns = {feature.key: feature.columns(rows) for feature in keys}
     p_values, adjusted = _test(columns, scores, adaptive and not _is_whole_grid(len(set(rows)), keys))

@@ -66,7 +66,7 @@ def _add_camera(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     places, sizes = data.geom_xpos[own], model.geom_rbound[own, None]
     low, high = (places - sizes).min(axis=0), (places + sizes).max(axis=0)
     distance = 1.3 * np.linalg.norm(high - low)
-    outwards = np.array([3.0, 1.0, 1.0]) / math.sqrt(11)
+    outwards = np.array([2, 2, 1]) / 3
     right = np.cross([0, 0, 1], outwards)
     # A camera in a body is placed in that body's frame.
     to_body = data.xmat[root].reshape(3, 3).T
