@@ -35,6 +35,15 @@ def test_set_changes_the_params_of_every_run_and_is_named_in_the_output(built, t
     assert [(params.quality, params.note) for params, _ in built] == [(7, "warp")] * 3
 
 
+def test_a_result_that_only_repeats_gets_no_interval(monkeypatch):
+    monkeypatch.setattr(Toy, "evaluate", lambda toy, seed: {"same": 0.6, "varied": seed})
+    choice = Choice(Store(FINISHED), None)
+    metrics = evaluate(Choice(Store(FINISHED), choice.runs[0].id), sets=3, device="cpu")["metrics"]
+    assert metrics["same"] == {"mean": pytest.approx(0.6), "interval": None}
+    # t(0.975, 2) = 4.303, and the deviation of 1, 2 and 3 is 1.
+    assert metrics["varied"]["interval"] == pytest.approx((2 - 2.484, 2 + 2.484), abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("setting", "device", "words"),
     [

@@ -69,7 +69,10 @@ def evaluate(choice: Choice, sets: int, device: str) -> dict[str, Any]:
     for task, per_run in by_task.items():
         samples = list(map(_means, per_run)) if several else per_run[0]
         for name, value in _means(samples).items():
-            metrics[name + task] = {"mean": value, "interval": interval([each[name] for each in samples])}
+            values = [each[name] for each in samples]
+            # One result that repeats, as on a fixed set of clips, says nothing of the spread.
+            bounds = interval(values) if len(set(values)) > 1 else None
+            metrics[name + task] = {"mean": value, "interval": bounds}
     metric = choice.record.metric + next(iter(by_task))
     return {
         "config": choice.config.id,
