@@ -13,7 +13,7 @@ from seedrace.race.samplers.sources import Sources
 
 SIGNAL = 1.2
 """The variance that the params account for, for scores of variance 1."""
-WEIGHT_FLOOR = 0.06
+WEIGHT_FLOOR = 0.02
 """Added to each param's share of the kernel, so that one that has explained nothing so far is not ignored."""
 PAIR_WEIGHT = 3
 """A product shows only a part of what two params do together, so it counts this much more than one param."""
