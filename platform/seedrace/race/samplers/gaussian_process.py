@@ -34,8 +34,9 @@ class GaussianProcess:
             if not model.sources:
                 return [Chosen(next(iter(state.candidates)))]
             scores = {}  # So the first configs are those that `check` shows, on any number of workers.
+        # Sources would send every free worker to their favourite spot. Without them, spreading gains nothing.
         pending = [config.index for config in state.entered if config.index not in scores]
-        return [Chosen(model.best(scores, state.candidates, pending))]
+        return [Chosen(model.best(scores, state.candidates, pending if model.sources else ()))]
 
 
 def beliefs(state: SweepState) -> list[float]:
