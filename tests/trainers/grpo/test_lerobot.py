@@ -137,7 +137,8 @@ def test_episodes_are_found_whichever_file_the_index_names(here):
 
 def test_a_dataset_at_another_control_rate_is_refused(here, monkeypatch):
     def params(**cloning):
-        return TINY | {"observations": NAMES, "cloning": {"demonstrations": "image"} | cloning}
+        fixed = TINY | {"noise": 0.2, "learning_rate": 1e-5}  # Unset, each would get a note of its own.
+        return fixed | {"observations": NAMES, "cloning": {"demonstrations": "image"} | cloning}
 
     assert "states no rate" in plan(params(), base=here).notes[0]
     monkeypatch.setattr(Seeing, "metadata", {"render_fps": 50})
