@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from seedrace import Provisional
+from seedrace import Provisional, SeedraceError
+from seedrace.config.secrets import Secrets
 from seedrace.execution.failures import of_exception
 from seedrace.testing import TrainerContract
 from seedrace.tracking.names import Names
@@ -26,7 +27,8 @@ def test_scalars_of_any_kind_are_numbers_and_the_rest_is_named():
 
 
 def test_torch_running_out_of_memory_is_named():
-    assert of_exception(torch.OutOfMemoryError("CUDA out of memory."), 1, "log").name == "out of memory"
+    error = torch.OutOfMemoryError("CUDA out of memory.")
+    assert of_exception(error, 1, "log", Secrets({})).name == "out of memory"
 
 
 def test_names_that_mlflow_refuses_stay_apart():
@@ -50,3 +52,9 @@ def test_the_contract_catches_a_trainer_that_forgets(tmp_path):
     contract = type("Contract", (TrainerContract,), {"trainer": Forgetful})()
     with pytest.raises(AssertionError, match="evaluates differently"):
         contract.test_a_checkpoint_continues_the_run(tmp_path)
+
+
+def test_a_long_error_is_not_cut_within_a_secret():
+    error = SeedraceError("x" * 1995 + " mAdEuP-login")
+    message = of_exception(error, 1, "log", Secrets({"{env:TOKEN}": "mAdEuP-login"})).message
+    assert message.endswith(" {env")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from seedrace.config.secrets import Secrets
 from seedrace.errors import Diverged, SeedraceError
 from seedrace.race.events import Failure, Released
 from seedrace.race.runs import BROKEN, Run
@@ -23,8 +24,8 @@ _DIVERGENCE_HINT = "Lower the learning rate, or narrow its range."
 _ACTOR_IDS = re.compile(r"^\t(class_name|actor_id|pid|name|namespace|ip): .*\n", re.MULTILINE)
 
 
-def of_exception(error: BaseException, iteration: int, log: str) -> Failure:
-    text = storable(redact(str(error).strip()))[:2000]
+def of_exception(error: BaseException, iteration: int, log: str, secrets: Secrets) -> Failure:
+    text = storable(redact(secrets.conceal(str(error)).strip()))[:2000]
     if isinstance(error, Diverged):
         what = text.rstrip(".") or "its numbers were no longer finite"
         return Failure("diverged", f"{what} (iteration {iteration})", _DIVERGENCE_HINT)

@@ -10,7 +10,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from seedrace import processes
@@ -321,8 +320,7 @@ class Stretch:
             if self._files:
                 self._files.publish()
         log = worker.store.address(f"{checkpoints.run_path(task.run_id)}/{log_name(worker.rank)}")
-        failure = failures.of_exception(error, self.iteration + 1, log)
-        failure = replace(failure, message=self._sweep.secrets.conceal(failure.message))
+        failure = failures.of_exception(error, self.iteration + 1, log, self._sweep.secrets)
         self.paused, self.reusable = True, self.reusable and failure.name == "diverged"
         if failure.name != "diverged" or worker.world_size > 1:
             self.error = failures.describe(failure)

@@ -199,3 +199,9 @@ def test_the_first_run_starts_the_command_that_check_gives(tmp_path, monkeypatch
     session.train(session.suggest())
     (log,) = tmp_path.glob("sweeps/sweep/runs/*/output.log")
     assert log.read_text().startswith(f"$ {check(keys)['estimate']['first_command']}\n")
+
+
+def test_a_long_last_line_is_not_cut_within_a_secret(tmp_path):
+    script = "import sys; sys.exit('x' * 295 + ' ' + sys.argv[2])"
+    with pytest.raises(SeedraceError, match=r"x \*\*\*\w$"):
+        curve(tmp_path, script, "--hf-token", "mAdEuP-option")

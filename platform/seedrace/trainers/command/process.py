@@ -31,6 +31,7 @@ class Process:
         self, launch: Launch, variables: Mapping[str, str], take: Callable[[bytes], bool], stop: Stop
     ) -> None:
         """`take` gets each line of standard output, on another thread, and says whether it held metrics."""
+        self._conceal = launch.secrets.conceal
         # Ray blocks SIGINT in its workers, and a child inherits the mask of the thread that starts it.
         mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         try:
@@ -77,10 +78,9 @@ class Process:
     def describe_exit(self) -> str:
         status = self._popen.returncode
         how = f"exited with status {status}" if status >= 0 else f"was ended by {_signal(-status)}"
-        lines = [
-            _COLOUR.sub("", line.decode(errors="replace")).rstrip()[:300]
-            for line in (*self._output.last, *self._errors.last)
-        ]
+        printed = (line.decode(errors="replace") for line in (*self._output.last, *self._errors.last))
+        # Concealed before it is shortened, since the first letters of a secret would not be recognised.
+        lines = [self._conceal(_COLOUR.sub("", line)).rstrip()[:300] for line in printed]
         while sum(map(len, lines)) > 1500:
             del lines[0]
         return "\n  ".join([f"The command {how}." + (" Its last lines:" if lines else ""), *lines])
