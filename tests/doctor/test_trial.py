@@ -5,6 +5,7 @@ import pytest
 
 from seedrace import RunContext, SeedraceError
 from seedrace.cluster.gpu import GIB
+from seedrace.config.secrets import Secrets
 from seedrace.doctor import trial
 from seedrace.doctor.checks import describe
 from seedrace.trainers.registry import find_trainer
@@ -84,3 +85,9 @@ def test_a_trainers_error_is_described_with_its_place():
     with pytest.raises(ValueError) as raised:
         raise ValueError("the robot fell over")
     assert "the robot fell over (test_trial.py:" in describe(raised.value)
+
+
+def test_a_long_error_is_not_cut_within_a_secret():
+    with pytest.raises(ValueError, match="login") as raised:
+        raise ValueError("x" * 1995 + " mAdEuP-login")
+    assert "x {env (" in describe(raised.value, Secrets({"{env:TOKEN}": "mAdEuP-login"}).conceal)

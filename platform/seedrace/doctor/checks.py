@@ -33,8 +33,8 @@ def attempt(name: str, node: str, fix: str, action: Callable[[], str]) -> Check:
         return Check(name, node, False, describe(error), fix)
 
 
-def describe(error: BaseException) -> str:
-    text = redact(str(error).strip())[:2000].encode(errors="backslashreplace").decode()
+def describe(error: BaseException, conceal: Callable[[str], str] = str) -> str:
+    text = redact(conceal(str(error)).strip())[:2000].encode(errors="backslashreplace").decode()
     if isinstance(error, SeedraceError):
         return text
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -148,4 +148,4 @@ def _try_on_node(job: Job, params: dict[str, Any]) -> Measurements | str:
         with concealed_output(sweep.secrets):
             return measure(trainer_class, sweep.secrets.fill(params), context, str(sweep.metric), card)
     except (Exception, SystemExit) as error:
-        return str(job.sweep.secrets.conceal(describe(error)))
+        return describe(error, job.sweep.secrets.conceal)
