@@ -17,8 +17,8 @@ from seedrace.trainers.grpo.seeding import training_seeds
 
 NOISE_SHARE = 0.4
 """Of an action's spread."""
-MOST_CUTS = 6
-"""Of the noise, each by a third. Trying one costs as many episodes as an iteration."""
+MOST_TRIES = 6
+"""Of a noise, each a third lower than the last. One costs as many episodes as an iteration."""
 MIN_SPREAD = 1e-3
 """In scaled actions. A policy that does the same everywhere must still explore."""
 
@@ -32,12 +32,12 @@ MOST_GROWTH = 10.0
 
 
 def find_noise(collector: Collector, episodes: int, seed: int) -> np.ndarray:
-    """A share of each action's spread, cut until the policy can bear it. The same on every rank."""
+    """A share of each action's spread, lowered until the policy can bear it. The same on every rank."""
     rng = np.random.default_rng(seed)
     starts = [Start(each) for each in training_seeds(rng, episodes)]
     plain = collector.play(starts)
     noise = NOISE_SHARE * spread_of(plain)
-    for _ in range(MOST_CUTS):
+    for _ in range(MOST_TRIES):
         if is_bearable(_returns(plain), _returns(collector.play(starts, noise, rng))):
             break
         noise = noise * 2 / 3
@@ -78,7 +78,7 @@ def notes(params: GrpoParams) -> Iterator[str]:
     if params.fixed_noise is None:
         yield (
             f"`noise` is unset, so each action gets {NOISE_SHARE} of its spread under the starting policy. "
-            "That is cut by a third while it lowers the mean return by more than two deviations."
+            "That is lowered by a third while it lowers the mean return by more than two deviations."
         )
     if params.fixed_rate is None:
         yield (
